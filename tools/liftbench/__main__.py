@@ -1,0 +1,5 @@
+"""Runs the command line as `python -m liftbench`."""
+
+from liftbench.cli import main
+
+main()

@@ -1,0 +1,78 @@
+"""The command line: each command parses, calls and prints, and is imported only when it is used."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from liftbench import __version__
+from liftbench.errors import InfrastructureError, Interrupted, LiftbenchError, suggestion
+
+COMMANDS = {
+    "init": "Make a working project to edit.",
+    "doctor": "Say what is missing on this machine, with a fix for each.",
+    "list": "List tasks and cases.",
+    "new": "Scaffold a task that passes.",
+    "check": "Check the contracts of tasks and specs; starts no sandbox.",
+    "oracle": "Prove tasks and their verifiers offline.",
+    "plan": "Map a git diff to the least that must run.",
+    "snapshot": "Write, verify, export and list a dataset's lock.",
+    "image": "Print a sidecar's pinned reference.",
+    "size": "Say how many tasks and repetitions a lift needs.",
+    "run": "Plan a paired experiment, and with --execute run it.",
+    "heldout": "Validate, render, smoke and run a private bundle.",
+    "judge": "Grade a finished job's rubrics again.",
+    "normalize": "Turn one job into an evidence file.",
+    "compare": "Refuse drift, then compare a control with a treatment.",
+    "serve": "Serve the history of runs.",
+    "upload": "Send a finished batch to a history server.",
+    "cache": "Show or prune the cache.",
+    "scripted": "Serve a scripted model endpoint for tests.",
+}
+
+
+class _Commands(click.Group):
+    """Command NAME is `command` in the module `liftbench.cli.NAME`."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"no command {cmd_name!r}{suggestion(cmd_name, COMMANDS)}")
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (LiftbenchError, OSError, KeyboardInterrupt) as error:
+            failure = as_failure(error)
+            if message := str(failure):
+                click.echo(message, err=True)
+            sys.exit(failure.exit_code)
+
+
+def as_failure(error: BaseException) -> LiftbenchError:
+    """The message and exit code that a user gets for an error."""
+    if isinstance(error, LiftbenchError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return Interrupted("interrupted")
+    if isinstance(error, OSError) and error.filename:
+        return LiftbenchError(f"{error.filename}: {error.strerror}; check the path, its permissions and free space")
+    return InfrastructureError(f"{type(error).__name__}: {error}")
+
+
+@click.group("liftbench", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Did this MCP server and skill make the agent better?"""

@@ -1,0 +1,1 @@
+"""From two arms of evidence to drift, statistics and a verdict."""

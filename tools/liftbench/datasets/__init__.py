@@ -1,0 +1,1 @@
+"""Tasks before they run: discovery, assembly, digests, checks, snapshots and cases."""

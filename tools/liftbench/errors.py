@@ -1,0 +1,48 @@
+"""The failures that reach a user as a message and an exit code, never as a traceback."""
+
+from collections.abc import Iterable
+
+
+class LiftbenchError(Exception):
+    """A failure whose message names the thing, the cause and the fix."""
+
+    exit_code = 2
+
+
+class CheckFailed(LiftbenchError):
+    """A check, the Oracle or a requested gate failed."""
+
+    exit_code = 1
+
+
+class InputError(LiftbenchError):
+    """Bad usage or unreadable input."""
+
+    exit_code = 2
+
+
+class Refused(LiftbenchError):
+    """Drift, unmatched repetitions, or evidence that is not reproducible."""
+
+    exit_code = 3
+
+
+class InfrastructureError(LiftbenchError):
+    """A preflight failed, or the machinery around a trial broke."""
+
+    exit_code = 4
+
+
+class Interrupted(LiftbenchError):
+    """The user stopped the run; finished trials are kept."""
+
+    exit_code = 130
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return "; did you mean 'x'?" for the nearest known word, or nothing when none is near."""
+    from difflib import get_close_matches
+
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.5)
+    return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

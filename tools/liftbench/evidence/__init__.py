@@ -1,0 +1,1 @@
+"""From a Harbor job folder to typed evidence."""

@@ -1,0 +1,1 @@
+"""The shared history of runs: its store, server and upload client."""

@@ -1,0 +1,202 @@
+"""What liftbench adds to a Harbor job folder: the whole hand-over from running to reading.
+
+Harbor mounts only a trial's `agent`, `verifier` and `artifacts` folders, so no agent can write these files.
+"""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from liftbench.files import Model
+from liftbench.vocabulary import Infrastructure, Limit, Role, TaskKind
+
+JOB_RECORD = "liftbench.json"
+FAILED_ATTEMPTS = ".attempts"
+TRIAL_RECORD = "liftbench/trial.json"
+SANDBOX_RECORD = "liftbench/sandbox.json"
+GATEWAY_RECORD = "liftbench/gateway/exchanges.jsonl"
+
+BATCHES = "_batches"
+BATCH_SUMMARY = "summary.json"
+TRANSCRIPT = "transcript.log"
+
+
+class ImageIdentity(Model):
+    reference: str
+    digest: str | None = None
+    platform: str | None = None
+    source_commit: str | None = None
+    dirty: bool | None = None
+    package_version: str | None = None
+
+
+class Readiness(Model):
+    """What the preflight saw of one server from inside a sandbox."""
+
+    status: Infrastructure
+    detail: str = ""
+    tools: tuple[str, ...] = ()
+    catalogue_digest: str | None = None
+    server_version: str | None = None
+
+
+class RoutingRules(Model):
+    """How to read one server's calls."""
+
+    discovery_tools: tuple[str, ...] = ()
+    success: str | None = Field(None, description="A jq filter over an MCP tool result; true means success.")
+
+
+class ServerRecord(Model):
+    name: str
+    kind: Literal["sidecar", "stdio", "remote"]
+    shared: bool = False
+    image: ImageIdentity | None = None
+    rules: RoutingRules = Field(default_factory=RoutingRules)
+    readiness: Readiness | None = None
+
+
+class SkillRecord(Model):
+    name: str
+    digest: str
+    override: bool = Field(False, description="The operator replaced the spec's skill with this one.")
+
+
+class TaskRecord(Model):
+    name: str
+    digest: str
+    tags: tuple[str, ...] = ()
+    negative_control: bool = False
+    kind: TaskKind = TaskKind.BEHAVIOURAL
+
+
+class Look(Model):
+    """One planned analysis: the first `repetitions` of the first `tasks` tasks in the job record's order."""
+
+    tasks: int
+    repetitions: int
+    z: float
+
+
+class Limits(Model):
+    """The caps that applied. An absent one did not."""
+
+    trial_seconds: float | None = Field(None, gt=0, strict=True)
+    trial_tokens: int | None = Field(None, gt=0, strict=True)
+    trial_usd: float | None = Field(None, gt=0, strict=True)
+    run_seconds: float | None = Field(None, gt=0, strict=True)
+    run_tokens: int | None = Field(None, gt=0, strict=True)
+    run_usd: float | None = Field(None, gt=0, strict=True)
+
+
+class Price(Model):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0, strict=True)
+    output: float = Field(ge=0, strict=True)
+    cached_input: float | None = Field(None, ge=0, strict=True)
+    cache_write: float | None = Field(None, ge=0, strict=True)
+
+
+class Usage(Model):
+    """Input tokens include the cached ones. `usd` is absent where no price is known."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = None
+
+
+class GitState(Model):
+    commit: str
+    tree: str
+    dirty: bool
+
+
+class Condition(Model):
+    id: str
+    role: Role
+
+
+class JobRecord(Model):
+    """One arm's declaration and runtime snapshot, written before its first trial."""
+
+    schema_version: Literal[1] = 1
+    batch: str
+    experiment: str
+    spec: str | None = Field(None, description="The spec's path in the project.")
+    condition: Condition
+    dataset: str
+    snapshot_id: str | None = Field(description="Absent when no snapshot lock matches the tasks.")
+    held_out: str | None = Field(None, description="The manifest's digest. Reports then reveal no task content.")
+    git: GitState | None
+    liftbench_version: str
+    harbor_version: str
+    provider: str
+    model: str
+    settings: dict[str, Any] = Field(default={}, description="What else both arms must share. Each key is drift.")
+    servers: tuple[ServerRecord, ...] = ()
+    skills: tuple[SkillRecord, ...] = ()
+    tasks: tuple[TaskRecord, ...] = Field(description="In the order of the seeded shuffle.")
+    repetitions: int
+    treatments: int = Field(1, description="How many treatments share this control, and so divide alpha.")
+    smallest_lift: float = 0.10
+    metric: str | None = None
+    looks: tuple[Look, ...] = Field((), description="Empty when the run cannot stop early.")
+    limits: Limits = Field(default_factory=Limits)
+    development_reasons: tuple[str, ...] = ()
+    validations: tuple[str, ...] = Field((), description="The checks that really ran before the first trial.")
+    stopped: str | None = Field(None, description="Why the run ended before its last planned trial.")
+
+
+class TrialRecord(Model):
+    """Written last, so a trial that has one is finished."""
+
+    schema_version: Literal[1] = 1
+    task: str
+    repetition: int
+    attempt: int = 1
+    fault: str | None = Field(None, description="An infrastructure failure that Harbor did not see; UNKNOWN.")
+    limit: Limit | None = None
+    usage: Usage | None = Field(None, description="As the gateway counted it.")
+
+
+class SandboxRecord(Model):
+    """What the provider really gave the agent."""
+
+    schema_version: Literal[1] = 1
+    provider: str
+    isolated: bool = True
+    image: str | None = Field(None, description="The digest of the image's content.")
+    bases: dict[str, str | None] = Field(default={}, description="Each FROM reference, with its digest or lock.")
+    limits_bound: dict[str, bool] = Field(default={}, description="Whether each resource limit was enforced.")
+    out_of_memory: bool = False
+
+
+class ExperimentSummary(Model):
+    """One comparison in a batch: one model, agent, dataset and treatment."""
+
+    id: str
+    dataset: str
+    agent: str
+    model: str
+    arm: str
+    jobs: dict[str, str] = Field(description="Each arm's job folder, relative to the results folder.")
+    held_out: bool = False
+    comparison: str | None = Field(None, description="The comparison's file name, beside the summary.")
+    report: str | None = None
+    error: str | None = None
+
+
+class BatchSummary(Model):
+    """`<results>/_batches/<id>/summary.json`: everything that one command ran."""
+
+    schema_version: Literal[1] = 1
+    id: str
+    spec: str | None
+    started_at: str
+    finished_at: str | None = None
+    status: Literal["running", "done", "stopped", "failed"]
+    reason: str | None = None
+    git: GitState | None = None
+    experiments: tuple[ExperimentSummary, ...] = ()

@@ -1,0 +1,1 @@
+"""Where trials run: images, sandboxes, sidecars, the gateway and the local model."""

@@ -1,0 +1,37 @@
+"""What a run gives a trial's sandboxes without writing it into Harbor's configs, which are stored verbatim."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+
+MODEL_PORT = 8790
+MODEL_URL = f"http://127.0.0.1:{MODEL_PORT}"
+PLACEHOLDER_KEY = "liftbench-gateway-holds-the-key"
+CHECKER_HOST = "checker"
+VERIFIER_RECORDS = "/run/liftbench/gateway"
+
+
+@dataclass(frozen=True)
+class Door:
+    """One trial's way to the gateway: each port on the sandbox's loopback is relayed to `socket`."""
+
+    socket: Path
+    hosts: tuple[str, ...]
+    ports: tuple[int, ...]
+    records: Path
+    """The gateway's record of this trial, which the verifier alone reads, at VERIFIER_RECORDS."""
+
+
+@dataclass(frozen=True)
+class Wiring:
+    door: Door | None = None
+    run_id: str | None = None
+    proxy: str | None = None
+    """The operator's proxy URL, which may hold credentials."""
+    rebuild: bool = False
+    keep_sandboxes: bool = False
+
+
+UNWIRED = Wiring()
+WIRING: ContextVar[Wiring] = ContextVar("wiring", default=UNWIRED)
+"""Set around each trial. Under stock Harbor it keeps its default."""

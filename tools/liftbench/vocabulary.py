@@ -1,0 +1,71 @@
+"""The words that every stage uses for an outcome."""
+
+from enum import StrEnum
+
+
+class Assurance(StrEnum):
+    """How well a claim is supported, weakest first."""
+
+    UNVERIFIED = "UNVERIFIED"
+    COMPUTED = "COMPUTED"
+    CHECKED = "CHECKED"
+    VERIFIED = "VERIFIED"
+
+
+class Outcome(StrEnum):
+    SCORED = "SCORED"
+    UNKNOWN = "UNKNOWN"
+
+
+class Infrastructure(StrEnum):
+    READY = "READY"
+    NOT_CONFIGURED = "NOT_CONFIGURED"
+    UNREACHABLE = "UNREACHABLE"
+    TIMEOUT = "TIMEOUT"
+    MALFORMED = "MALFORMED"
+    MISMATCH = "MISMATCH"
+    UNKNOWN = "UNKNOWN"
+
+
+class Routing(StrEnum):
+    AVAILABLE_INVOKED = "AVAILABLE_INVOKED"
+    AVAILABLE_UNUSED = "AVAILABLE_UNUSED"
+    NOT_APPLICABLE = "NOT_APPLICABLE"
+    UNAVAILABLE = "UNAVAILABLE"
+    UNKNOWN = "UNKNOWN"
+
+
+class Grade(StrEnum):
+    """What may be claimed from evidence, weakest first."""
+
+    DEVELOPMENT = "DEVELOPMENT"
+    REPRODUCIBLE = "REPRODUCIBLE"
+    HELD_OUT = "HELD_OUT"
+
+
+class Verdict(StrEnum):
+    BETTER = "BETTER"
+    WORSE = "WORSE"
+    NO_LIFT = "NO_LIFT"
+    INCONCLUSIVE = "INCONCLUSIVE"
+    REFUSED = "REFUSED"
+
+
+class Role(StrEnum):
+    CONTROL = "control"
+    TREATMENT = "treatment"
+
+
+class Limit(StrEnum):
+    """A trial's own cap. Reaching one is the agent's result, never an infrastructure failure."""
+
+    TIME = "time"
+    TOKENS = "tokens"
+    MONEY = "money"
+    MEMORY = "memory"
+
+
+class TaskKind(StrEnum):
+    BEHAVIOURAL = "behavioural"
+    ROUTING = "routing"
+    ONE_SHOT = "one-shot"
