@@ -40,8 +40,9 @@ def _record(package: dict[str, Any]) -> RepoDataRecord:
         noarch=package.get("noarch"),
         sha256=bytes.fromhex(package["sha256"]),
     )
-    url = f"{Channel(CHANNEL).base_url.rstrip('/')}/{package['subdir']}/{package['file']}"
-    return RepoDataRecord(record, package["file"], url, CHANNEL)
+    channel = Channel(CHANNEL).base_url
+    url = f"{channel.rstrip('/')}/{package['subdir']}/{package['file']}"
+    return RepoDataRecord(record, package["file"], url, channel)
 
 
 async def relock(lock: Path) -> None:
