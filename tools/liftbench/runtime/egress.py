@@ -1,0 +1,213 @@
+"""An HTTP proxy on a unix socket: the only way from a sandbox to other hosts, under a policy that can change."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import urlsplit, urlunsplit
+
+import h11
+
+from liftbench.runtime.destinations import (
+    Address,
+    Policy,
+    Proxy,
+    means_loopback,
+    off_limits,
+    own_addresses,
+    parse_address,
+)
+
+CONNECT_SECONDS = 30
+CHUNK = 2**18
+HOP_HEADERS = (b"connection", b"expect", b"host", b"keep-alive", b"proxy-authorization", b"proxy-connection")
+
+type Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+
+class _Refusal(Exception):
+    def __init__(self, status: HTTPStatus, reason: str) -> None:
+        body = f"liftbench: {reason}\n".encode()
+        head = f"HTTP/1.1 {status.value} {status.phrase}\r\nConnection: close\r\nContent-Length: {len(body)}\r\n\r\n"
+        self.reply = head.encode() + body
+
+
+def proxy_variables(port: int, direct: Iterable[str] = ()) -> dict[str, str]:
+    """The environment that sends a sandbox's programs to the proxy on its loopback, except for the `direct` hosts."""
+    url = f"http://127.0.0.1:{port}"
+    lower = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(("localhost", "127.0.0.1", "::1", *direct))}
+    return lower | {name.upper(): value for name, value in lower.items()}
+
+
+class Egress:
+    def __init__(self, policy: Policy, proxy: Proxy | None) -> None:
+        self._policy = policy
+        self._proxy = proxy
+        self._clients: dict[asyncio.Task[None], tuple[str, Address | None] | None] = {}
+
+    def set_policy(self, policy: Policy) -> None:
+        """Change the policy, and cut every open connection that the new one would not allow."""
+        self._policy = policy
+        for task, destination in self._clients.items():
+            if destination and not policy.allows(*destination):
+                task.cancel()
+
+    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.create_task(self._serve(reader, writer))
+        self._clients[task] = None
+        task.add_done_callback(self._clients.pop)
+        task.add_done_callback(lambda _: writer.close())
+
+    async def close(self) -> None:
+        for task in self._clients:
+            task.cancel()
+        await asyncio.gather(*self._clients, return_exceptions=True)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(OSError, h11.ProtocolError):
+            try:
+                await self._forward(reader, writer)
+            except _Refusal as refusal:
+                writer.write(refusal.reply)
+
+    async def _forward(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        client = h11.Connection(h11.SERVER)
+        request = await _next_event(client, reader)
+        if not isinstance(request, h11.Request):
+            return
+        tunnel = request.method == b"CONNECT"
+        host, port = _destination(request.target.decode(), tunnel)
+        # HTTP proxies commonly tunnel only to port 443, so a plain request is handed to them as it is.
+        handed_on = not tunnel and self._proxy is not None and self._proxy.scheme == "http"
+        upstream, outgoing = await self._connect(host, port, handed_on)
+        try:
+            if tunnel:
+                writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                outgoing.write(client.trailing_data[0])
+                sending = asyncio.create_task(_copy(reader, outgoing))
+            else:
+                if client.they_are_waiting_for_100_continue:
+                    writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                onward = _onward(request, self._proxy if handed_on else None)
+                sending = asyncio.create_task(_send_one(onward, client, reader, outgoing))
+            try:
+                await _copy(upstream, writer)
+            finally:
+                sending.cancel()
+        finally:
+            outgoing.close()
+
+    async def _connect(self, host: str, port: int, handed_on: bool) -> Streams:
+        from python_socks import ProxyError, ProxyTimeoutError
+
+        failure = "its name does not resolve"
+        for address in await self._vet(host):
+            if task := asyncio.current_task():
+                self._clients[task] = host, address
+            # An address that was vetted is the one dialled, so a name cannot answer differently the second time.
+            by_name = self._proxy and self._proxy.resolves_names and self._policy.allows_name(host)
+            try:
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    return await self._dial(host if by_name else str(address), port, handed_on)
+            except (OSError, ProxyError, ProxyTimeoutError) as error:
+                failure = str(error) or "it did not answer in time"
+        raise _Refusal(HTTPStatus.BAD_GATEWAY, f"cannot reach {host}:{port}: {failure}")
+
+    async def _vet(self, host: str) -> list[Address | None]:
+        """The addresses of `host` that may be dialled; None stands for one that only the operator's proxy can find."""
+        unlisted = _Refusal(HTTPStatus.FORBIDDEN, f"{host} is not on this task's allowlist")
+        if not self._policy.allows_name(host) and not self._policy.networks:
+            raise unlisted
+        this_machine = _Refusal(HTTPStatus.FORBIDDEN, f"{host} is the host machine or its link, closed to sandboxes")
+        if means_loopback(host):
+            raise this_machine
+        addresses, own = await _resolve(host), own_addresses()
+        if any(off_limits(address, own) for address in addresses):
+            raise this_machine
+        candidates: list[Address | None] = [*addresses] or [None]
+        allowed = [address for address in candidates if self._policy.allows(host, address)]
+        if not allowed:
+            raise unlisted
+        return allowed if addresses or (self._proxy and self._proxy.resolves_names) else []
+
+    async def _dial(self, host: str, port: int, handed_on: bool) -> Streams:
+        from python_socks import ProxyType
+        from python_socks.async_.asyncio import Proxy as Chain
+
+        if (proxy := self._proxy) is None:
+            return await asyncio.open_connection(host, port, limit=CHUNK)
+        if handed_on:
+            return await asyncio.open_connection(proxy.host, proxy.port, limit=CHUNK)
+        kind = ProxyType.HTTP if proxy.scheme == "http" else ProxyType.SOCKS5
+        chain = Chain(kind, proxy.host, proxy.port, proxy.username, proxy.password, rdns=True)
+        return await asyncio.open_connection(sock=await chain.connect(host, port), limit=CHUNK)
+
+
+@asynccontextmanager
+async def serve(path: Path, policy: Policy, proxy: str | None = None) -> AsyncIterator[Egress]:
+    """Serve the proxy at `path`, chained through the operator's `proxy` URL when there is one."""
+    egress = Egress(policy, Proxy.parse(proxy) if proxy else None)
+    server = await asyncio.start_unix_server(egress.accept, path, limit=CHUNK)
+    try:
+        yield egress
+    finally:
+        server.close()
+        path.unlink(missing_ok=True)
+        await egress.close()
+
+
+def _destination(target: str, tunnel: bool) -> tuple[str, int]:
+    with suppress(ValueError):
+        url = urlsplit(f"http://{target}" if tunnel else target)
+        if url.scheme == "http" and url.hostname and not any(mark in url.netloc for mark in "@%\\"):
+            return url.hostname, url.port or (443 if tunnel else 80)
+    raise _Refusal(HTTPStatus.BAD_REQUEST, "this is a proxy; send CONNECT host:port, or a whole http:// URL")
+
+
+async def _resolve(host: str) -> list[Address]:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return []
+    return list(dict.fromkeys(parse_address(str(entry[4][0])) for entry in found))
+
+
+def _onward(request: h11.Request, proxy: Proxy | None) -> h11.Request:
+    url = urlsplit(request.target.decode())
+    kept = [(name, value) for name, value in request.headers.raw_items() if name.lower() not in HOP_HEADERS]
+    added = {"Host": url.netloc, "Connection": "close"} | (proxy.authorization if proxy else {})
+    headers = [*((name.encode(), value.encode()) for name, value in added.items()), *kept]
+    origin = ("http", url.netloc) if proxy else ("", "")
+    target = urlunsplit((*origin, url.path or "/", url.query, ""))
+    return h11.Request(method=request.method, target=target, headers=headers)
+
+
+async def _next_event(connection: h11.Connection, reader: asyncio.StreamReader) -> object:
+    while (event := connection.next_event()) is h11.NEED_DATA:
+        connection.receive_data(await reader.read(CHUNK))
+    return event
+
+
+async def _send_one(
+    request: h11.Request, client: h11.Connection, reader: asyncio.StreamReader, outgoing: asyncio.StreamWriter
+) -> None:
+    """Send exactly one request, since a second on the same connection could name a host that was never vetted."""
+    server = h11.Connection(h11.CLIENT)
+    try:
+        outgoing.write(server.send(request))
+        while isinstance(event := await _next_event(client, reader), h11.Data):
+            outgoing.write(server.send(event))
+            await outgoing.drain()
+        outgoing.write(server.send(h11.EndOfMessage()))
+    except (OSError, h11.ProtocolError):
+        outgoing.close()
+
+
+async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(OSError):
+        while data := await reader.read(CHUNK):
+            writer.write(data)
+            await writer.drain()
+        writer.write_eof()
