@@ -125,6 +125,7 @@ class JobRecord(Model):
     batch: str
     experiment: str
     spec: str | None = Field(None, description="The spec's path in the project.")
+    intervention: str = Field("treatment", description="The name that the spec gives its treatment.")
     condition: Condition
     dataset: str
     snapshot_id: str | None = Field(description="Absent when no snapshot lock matches the tasks.")
