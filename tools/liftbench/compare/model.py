@@ -1,0 +1,230 @@
+"""The comparison: the one value from which every report is drawn. Rates are fractions; absent means not observed."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from liftbench.evidence.model import Overlay, TraceSource, Trial
+from liftbench.files import Model
+from liftbench.records import Limits
+from liftbench.vocabulary import Grade, Infrastructure, Limit, Role, Routing, Verdict
+
+type Interval = tuple[float, float]
+
+
+class Arms[T](Model):
+    control: T
+    treatment: T
+
+    def items(self) -> tuple[tuple[Role, T], tuple[Role, T]]:
+        return (Role.CONTROL, self.control), (Role.TREATMENT, self.treatment)
+
+
+class Drift(Model):
+    """One difference. A secret is shown by a fingerprint, never by its value."""
+
+    field: str
+    control: str
+    treatment: str
+    trials: tuple[str, ...] = Field((), description="The trials that hold the odd value; none for a whole job.")
+    note: str | None = None
+
+
+class Identity(Model):
+    job: str
+    folder: str | None = Field(description="A trial's folder is its name under this one. Withheld when held out.")
+    condition: str | None = None
+    dataset: str | None = None
+    grade: Grade
+    facts: dict[str, str] = Field(description="Agent, model, provider, versions and digests, under labels for people.")
+
+
+class Intervention(Model):
+    """What the treatment has and the control lacks."""
+
+    servers: tuple[str, ...] = ()
+    skills: tuple[str, ...] = ()
+    overlays: tuple[Overlay, ...] = ()
+    varied: tuple[Drift, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.servers or self.skills or self.overlays or self.varied)
+
+
+class Design(Model):
+    metric: str | None
+    repetitions: int = Field(description="The most that any task was judged on.")
+    confidence: float = Field(description="After dividing alpha among the treatments.")
+    z: float
+    treatments: int
+    smallest_lift: float
+    look: int | None = Field(None, description="The last complete look, counted from 1.")
+    looks: int = 0
+    stopped_early: bool = Field(False, description="Judged before the last planned look, so the estimate runs high.")
+    stopped: str | None = Field(None, description="Why the run ended before its last planned trial.")
+    trials_planned: int = Field(description="In one arm, had the run gone to its end.")
+
+
+class Correctness(Model):
+    tasks: int
+    control: float | None
+    treatment: float | None
+    lift: float | None
+    interval: Interval
+    better: tuple[str, ...] = ()
+    worse: tuple[str, ...] = ()
+    more_tasks: int | None = Field(None, description="How many more would probably settle an INCONCLUSIVE verdict.")
+
+
+class Noise(Model):
+    """Two arms with no difference between them: whatever moved, moved by chance."""
+
+    flips: int = Field(description="Tasks whose mean score differs between the arms.")
+    tasks: int
+    mean_change: float | None = Field(description="The mean size of a task's change.")
+    same_trials: bool = Field(False, description="The job was compared with itself.")
+
+
+class Measure(Model):
+    """One more reward key, in both arms."""
+
+    key: str
+    status: Literal["reported", "not reported"]
+    control: float | None = None
+    treatment: float | None = None
+    lift: float | None = None
+    interval: Interval | None = None
+
+
+class Claim(Model):
+    claimed: str | None
+    supported: str | None
+    trials: int
+
+
+class ArmAssurance(Model):
+    claims: tuple[Claim, ...] = ()
+    overclaimed: int | None = None
+    vocabulary_violations: int | None = None
+
+
+class AssuranceSection(Arms[ArmAssurance]):
+    status: Literal["reported", "not reported"]
+    calibration: Measure
+    false_certification: Measure
+
+
+class UnknownTrial(Model):
+    trial: str
+    task: str
+    cause: str
+
+
+class ArmInfrastructure(Model):
+    status: Infrastructure = Field(description="Of the arm's servers and skills.")
+    detail: str = ""
+    planned: int
+    scored: int
+    unknown: int
+    unknown_trials: tuple[UnknownTrial, ...] = ()
+    agent_failures: dict[str, int] = Field({}, description="Scored trials in which the agent failed, by how.")
+    failed_attempts: int = 0
+    limits: Limits = Field(default_factory=Limits)
+    limits_reached: dict[Limit, int] = {}
+
+
+class Funnel(Model):
+    """Counts of trials."""
+
+    trials: int
+    available: int | None
+    skill_loaded: int | None
+    discovered: int | None
+    called: int | None
+    succeeded: int | None
+
+
+class ToolCalls(Model):
+    server: str
+    tool: str
+    discovery: bool
+    attempted: int
+    valid: int
+    succeeded: int
+
+
+class ArmRouting(Model):
+    status: Routing
+    trials: dict[Routing, int] = {}
+    sources: tuple[TraceSource, ...] = ()
+    funnel: Funnel | None = None
+    tools: tuple[ToolCalls, ...] = ()
+    calls_attempted: int | None = None
+    calls_valid: int | None = None
+    calls_succeeded: int | None = None
+    calls_repeated: int | None = None
+    calls_on_negative_controls: int | None = None
+    discovery_calls: int | None = None
+    discovery_led_to_execution: int | None = None
+    shell_fallbacks: int | None = None
+    trials_observed: int = Field(0, description="Trials whose calls could be counted.")
+    trials_skill_loaded: int | None = None
+    trials_skill_observed: int = Field(0, description="Trials in which a skill could have been loaded, and seen to be.")
+    trials_room_unchecked: int = Field(0, description="Trials that do not show what the agent was offered.")
+    missing: dict[str, int] = Field({}, description="For each server or skill, the trials that it did not reach.")
+
+
+class Spend(Model):
+    """Means for a trial. The ratio is the geometric mean over tasks of treatment to control."""
+
+    control: float | None
+    treatment: float | None
+    ratio: float | None = None
+    interval: Interval | None = None
+    ratio_of_totals: float | None = None
+
+
+class Cost(Model):
+    tokens: Spend
+    seconds: Spend
+    usd: Spend
+
+
+class TaskRow(Model):
+    name: str
+    tags: tuple[str, ...] = ()
+    negative_control: bool = False
+    control: float | None = Field(description="The mean over scored trials.")
+    treatment: float | None
+    control_trials: tuple[Trial, ...]
+    treatment_trials: tuple[Trial, ...]
+
+
+def _unless_refused() -> Any:
+    return Field(None, exclude_if=lambda section: section is None)
+
+
+class Comparison(Model):
+    """A control against a treatment. A refusal has drift, and none of the sections from `design` on."""
+
+    schema_version: Literal[1] = 1
+    verdict: Verdict
+    grade: Grade
+    grade_reasons: tuple[str, ...] = ()
+    held_out: bool = False
+    isolated: bool = True
+    drift: tuple[Drift, ...] = ()
+    swapped: bool = Field(False, description="Refused because the arms look swapped.")
+    intervention: Intervention
+    identity: Arms[Identity]
+    excluded_tasks: dict[str, str] = Field({}, description="Tasks left out of the lift, each with the reason.")
+    design: Design | None = _unless_refused()
+    correctness: Correctness | None = _unless_refused()
+    noise: Noise | None = _unless_refused()
+    evidence: Measure | None = _unless_refused()
+    scope: Measure | None = _unless_refused()
+    assurance: AssuranceSection | None = _unless_refused()
+    infrastructure: Arms[ArmInfrastructure] | None = _unless_refused()
+    routing: Arms[ArmRouting] | None = _unless_refused()
+    cost: Cost | None = _unless_refused()
+    tasks: tuple[TaskRow, ...] = ()

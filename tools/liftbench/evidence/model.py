@@ -1,0 +1,135 @@
+"""The evidence file: what one job's folder shows, in a form that needs neither the folder nor Harbor."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from pydantic import Field
+
+from liftbench.files import Model
+from liftbench.records import Condition, GitState, Limits, Look, ServerRecord, SkillRecord, TaskRecord
+from liftbench.vocabulary import Grade, Limit, Outcome, Routing
+
+type Fields = dict[str, str]
+type TraceSource = Literal["gateway", "codex", "claude-code", "atif"]
+
+
+class ToolUse(Model):
+    """One trial's calls to one tool."""
+
+    server: str
+    tool: str
+    discovery: bool = Field(False, description="The tool finds operations and executes none.")
+    attempted: int
+    valid: int = Field(description="Calls that were answered, and not with a complaint about their arguments.")
+    succeeded: int
+    repeated: int = Field(0, description="Calls with the same arguments as an earlier one.")
+    led_to_execution: int = Field(0, description="Successful discovery calls that a successful execution followed.")
+    shell_fallbacks: int = Field(0, description="Failed calls after which the agent's next action was the shell.")
+
+
+class Use(Model):
+    """What one trial's agent was offered and what it used. An absent value was not observed."""
+
+    source: TraceSource | None = None
+    servers: dict[str, bool] = Field({}, description="Whether each declared server reached the agent.")
+    skills: dict[str, bool] = Field({}, description="Whether each declared skill was offered to the agent.")
+    tools: tuple[ToolUse, ...] | None = None
+    skills_loaded: tuple[str, ...] | None = None
+
+    def available(self, servers: Collection[str], skills: Collection[str]) -> bool | None:
+        """The room check: whether all of these reached the agent."""
+        seen = [*map(self.servers.get, servers), *map(self.skills.get, skills)]
+        return False if False in seen else None if None in seen else True
+
+    def status(self, servers: Collection[str], skills: Collection[str]) -> Routing:
+        """Invoked means a successful call that executes something or, where there is no server, a loaded skill."""
+        if not servers and not skills:
+            return Routing.NOT_APPLICABLE
+        if servers:
+            observed = self.tools is not None
+            invoked = any(use.succeeded and not use.discovery and use.server in servers for use in self.tools or ())
+        else:
+            observed = self.skills_loaded is not None
+            invoked = any(skill in skills for skill in self.skills_loaded or ())
+        if invoked:
+            return Routing.AVAILABLE_INVOKED
+        available = self.available(servers, skills)
+        if available is False:
+            return Routing.UNAVAILABLE
+        return Routing.AVAILABLE_UNUSED if available and observed else Routing.UNKNOWN
+
+
+class Trial(Model):
+    """One planned trial, whether or not it ran."""
+
+    name: str = Field(description="Its folder in the job, if it has one.")
+    task: str
+    repetition: int | None = Field(None, description="Counted from 1. Only a job that liftbench ran has them.")
+    finished: bool = True
+    outcome: Outcome
+    score: float | None = Field(None, ge=0, le=1)
+    cause: str | None = Field(None, description="Why the outcome is UNKNOWN.")
+    fault: str | None = Field(None, description="An infrastructure failure, which leaves every reward unknown.")
+    failure: str | None = Field(None, description="How the agent itself failed: a timeout, a crash, no submission.")
+    limit: Limit | None = None
+    rewards: dict[str, float | str] = Field({}, description="Text stands for a value that is not a number in [0, 1].")
+    reasons: tuple[str, ...] = Field((), description="The verifier's own.")
+    failed_attempts: int = 0
+    claimed_assurance: str | None = None
+    supported_assurance: str | None = None
+    vocabulary_violation: bool | None = Field(None, description="Its prose claims more than was supported.")
+    routing: Routing = Routing.UNKNOWN
+    use: Use = Field(default_factory=Use)
+    tokens: int | None = Field(None, ge=0)
+    seconds: float | None = Field(None, ge=0)
+    usd: float | None = Field(None, ge=0)
+    setup: int | None = Field(None, ge=0, description="Its place in the evidence's `setups`.")
+    task_setup: int | None = Field(None, ge=0, description="Its place in the evidence's `task_setups`.")
+
+
+class Overlay(Model):
+    """A Compose file laid over the task's own."""
+
+    name: str
+    digest: str
+    effect: Literal["sidecar", "agent", "unchecked"] = Field(description="`agent`: it touches the agent's container.")
+
+
+class Plan(Model):
+    """How the analysis was fixed before the run."""
+
+    treatments: int = Field(1, ge=1)
+    smallest_lift: float = 0.10
+    looks: tuple[Look, ...] = ()
+    limits: Limits = Field(default_factory=Limits)
+    stopped: str | None = None
+
+
+class Evidence(Model):
+    """One arm of an experiment."""
+
+    format: Literal["liftbench-evidence"] = "liftbench-evidence"
+    schema_version: Literal[1] = 1
+    job: str
+    folder: str | None = Field(description="Where the raw traces are. Withheld for a held-out run.")
+    started_at: str | None = None
+    batch: str | None = Field(None, description="Absent for a job that liftbench did not run.")
+    dataset: str | None = None
+    condition: Condition | None = None
+    grade: Grade
+    grade_reasons: tuple[str, ...] = ()
+    held_out: bool = False
+    isolated: bool = True
+    git: GitState | None = None
+    validations: tuple[str, ...] = Field((), description="The checks that really ran, before the run and since.")
+    metric: str | None = Field(description="The reward key behind each trial's score.")
+    plan: Plan = Field(default_factory=Plan)
+    servers: tuple[ServerRecord, ...] = ()
+    skills: tuple[SkillRecord, ...] = ()
+    overlays: tuple[Overlay, ...] = ()
+    settings: Fields = Field({}, description="What holds for the whole job. Each key is a drift field.")
+    setups: tuple[Fields, ...] = Field((), description="Each distinct configuration that a trial recorded.")
+    task_setups: tuple[Fields, ...] = Field((), description="The same, for what may differ from task to task.")
+    tasks: tuple[TaskRecord, ...]
+    trials: tuple[Trial, ...]
+    sources: dict[str, str] = Field({}, description="The digest of every file that was read, by its path in the job.")
