@@ -1,0 +1,104 @@
+"""Finding datasets by convention, and choosing tasks by selector, path or name."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from liftbench.datasets.task import CONFIG, MANIFEST, Dataset, Task, is_task, subfolders
+from liftbench.errors import InputError, suggestion
+from liftbench.project import Project
+
+SEARCH_DEPTH = 5
+
+
+def load_dataset(project: Project, path: Path) -> Dataset:
+    """The dataset whose folder is `path`."""
+    return Dataset(path, owned=project.declared and path.is_relative_to(project.tasks_dir.resolve()))
+
+
+def _search(project: Project, path: Path, depth: int = SEARCH_DEPTH) -> Iterator[Dataset]:
+    dataset = load_dataset(project, path)
+    declared = (path / MANIFEST).exists()
+    if dataset.tasks or declared:
+        yield dataset
+    if depth and not declared:
+        taken = {dataset.template_dir, *(task.path for task in dataset.tasks)}
+        for folder in subfolders(path):
+            if folder not in taken and os.access(folder, os.R_OK | os.X_OK):
+                yield from _search(project, folder, depth - 1)
+
+
+def datasets(project: Project) -> list[Dataset]:
+    """Every dataset under the project's tasks folder."""
+    return list(_search(project, project.tasks_dir.resolve())) if project.tasks_dir.is_dir() else []
+
+
+def find_dataset(project: Project, name: str) -> Dataset:
+    """The project's dataset of that name, or the dataset in the folder that `name` is the path of."""
+    if name and "/" not in name and not name.startswith(".") and (project.tasks_dir / name).is_dir():
+        return load_dataset(project, project.tasks_dir.resolve() / name)
+    for folder in (Path(name), project.root / name):
+        if name and folder.is_dir() and (dataset := load_dataset(project, folder.resolve())).tasks:
+            return dataset
+    known = {dataset.name: dataset for dataset in datasets(project)}
+    if name not in known:
+        fix = suggestion(name, known) or (
+            f"; choose from {', '.join(known)}" if known else "; make one with liftbench new"
+        )
+        raise InputError(f"no dataset {name!r} in {project.tasks_dir}{fix}")
+    return known[name]
+
+
+def select(
+    project: Project, selectors: Sequence[str] = (), *, dataset: str | None = None, names: Iterable[str] = ()
+) -> list[Task]:
+    """The tasks that any selector or path gives (with none, the project's), narrowed to a dataset and exact names."""
+
+    @cache
+    def candidates() -> list[Task]:
+        scope = datasets(project) if dataset is None else [find_dataset(project, dataset)]
+        return [task for each in scope for task in each.tasks]
+
+    chosen: dict[tuple[Path, str], Task] = {}
+    shared: dict[Path, Dataset] = {}
+    for selector in selectors:
+        for task in (dataset is None and _at_path(project, selector)) or _matching(selector, candidates()):
+            task.dataset = shared.setdefault(task.dataset.path, task.dataset)
+            chosen.setdefault((task.dataset.path, task.name), task)
+    tasks = list(chosen.values()) if selectors else candidates()
+    if wanted := set(names):
+        present = {task.name for task in tasks}
+        if unknown := sorted(wanted - present):
+            lines = (f"no task {name!r} in {dataset or 'the selection'}{suggestion(name, present)}" for name in unknown)
+            raise InputError("\n".join(lines))
+        tasks = [task for task in tasks if task.name in wanted]
+    return tasks
+
+
+def split_names(text: str) -> list[str]:
+    """Task names as people list them: apart by spaces or commas."""
+    return text.replace(",", " ").split()
+
+
+def _at_path(project: Project, text: str) -> list[Task]:
+    if not text or not os.path.exists(text):
+        return []
+    path = Path(text).resolve()
+    path = path.parent if path.name in (CONFIG, MANIFEST) else path
+    if not path.is_dir():
+        return []
+    if is_task(path):
+        parent = load_dataset(project, path.parent)
+        return [] if path == parent.template_dir else [Task(path.name, parent, path)]
+    return [task for dataset in _search(project, path) for task in dataset.tasks]
+
+
+def _matching(selector: str, tasks: list[Task]) -> list[Task]:
+    folded = selector.casefold()
+    if found := [task for task in tasks if folded in task.id.casefold()]:
+        return found
+    if os.path.exists(selector):
+        raise InputError(f"{selector}: holds no task; a task is a folder with {CONFIG} and instruction.md")
+    words = {word for task in tasks for word in (task.name, task.id, task.dataset.name)}
+    raise InputError(f"no task or path matches {selector!r}{suggestion(selector, words) or '; see liftbench list'}")

@@ -1,0 +1,260 @@
+"""Tasks and datasets: which files make a task, its digest, and its assembly into a plain Harbor task."""
+
+import os
+import posixpath
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict, StrictBool
+
+from liftbench.datasets.content import File, Files, digest_files, digest_folder, folders_of, read_folder, write_files
+from liftbench.errors import InputError
+from liftbench.files import Model, digest_value, parse, read_toml
+from liftbench.project import Sidecar, cache_dir
+from liftbench.records import TaskRecord
+from liftbench.vocabulary import TaskKind
+
+MANIFEST = "dataset.toml"
+TEMPLATE = "template"
+CONFIG = "task.toml"
+WRONG = "wrong"
+HARBOR_INPUTS = frozenset({CONFIG, "instruction.md", "trajectory.json", "environment", "tests", "solution", "steps"})
+
+_STEP = r"(steps/[^/]+/)?"
+ENTRY_SCRIPT = re.compile(rf"{_STEP}(solution/solve|tests/test|workdir/setup)\.sh")
+# Line ends mean nothing in these. In any other file they are data, which the agent or the verifier may depend on.
+_SOURCE_TEXT = re.compile(
+    rf"task\.toml|{_STEP}(instruction\.md|workdir/setup\.sh|(solution|tests)/.*\.(sh|py)"
+    r"|(environment|tests)/(Dockerfile|docker-compose\.yaml))"
+)
+
+
+class DatasetSettings(Model):
+    """The table `[liftbench]` of `dataset.toml`."""
+
+    schema_version: Literal[1] = 1
+    policy: Literal["error", "warning"] = "error"
+    checker: Sidecar | None = None
+
+
+class Metadata(Model):
+    """The keys that liftbench reads in `[metadata]` of `task.toml`; the others are the author's own."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    tags: tuple[str, ...] = ()
+    negative_control: StrictBool = False
+    checker: StrictBool = False
+    kind: TaskKind = TaskKind.BEHAVIOURAL
+
+
+@dataclass(eq=False)
+class Dataset:
+    """A folder of tasks. One that is `owned` is in the project's tasks folder."""
+
+    path: Path
+    owned: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def tasks(self) -> list["Task"]:
+        """In the order of their names."""
+        folders = (folder for folder in subfolders(self.path) if folder != self.template_dir)
+        return [Task(folder.name, self, folder) for folder in folders if is_task(folder)]
+
+    @cached_property
+    def manifest(self) -> dict[str, Any] | None:
+        return read_toml(self.path / MANIFEST) if (self.path / MANIFEST).exists() else None
+
+    @cached_property
+    def settings(self) -> DatasetSettings:
+        default = {} if self.owned else {"policy": "warning"}
+        table = (self.manifest or {}).get("liftbench", default)
+        return parse(DatasetSettings, table, f"{self.path / MANIFEST} [liftbench]")
+
+    @cached_property
+    def template_dir(self) -> Path | None:
+        folder = self.path / TEMPLATE
+        return folder if (self.owned or (self.path / MANIFEST).exists()) and folder.is_dir() else None
+
+    @cached_property
+    def template(self) -> Files:
+        return _read_task(self.template_dir) if self.template_dir else {}
+
+    @cached_property
+    def checker(self) -> Sidecar | None:
+        """The authorised checker, with an absolute build context."""
+        checker = self.settings.checker
+        if checker is None or checker.build is None:
+            return checker
+        return checker.model_copy(update={"build": self.path / checker.build})
+
+    @cached_property
+    def checker_digest(self) -> str | None:
+        if self.checker is None:
+            return None
+        declared = self.checker.model_dump(mode="json", exclude_defaults=True, exclude={"build"})
+        return digest_value([declared, self.checker.build and digest_folder(self.checker.build)])
+
+
+@dataclass(eq=False)
+class Task:
+    """One task. Nothing is read until it is asked for.
+
+    `path` is where its author keeps it: its folder, or the file that `compile` turns into its files.
+    """
+
+    name: str
+    dataset: Dataset
+    path: Path
+    compile: Callable[[], Files] | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.dataset.name}/{self.name}"
+
+    @cached_property
+    def written(self) -> Files:
+        """The template with the task's own files over it, exactly as their authors saved them."""
+        if self.compile:
+            return self.compile()
+        own = _read_task(self.path)
+        files = {**self.dataset.template, **own}
+        if self.dataset.template and (clash := folders_of(files) & files.keys()):
+            raise InputError(
+                f"{self.path}: {min(clash)} is a file on one side of the template and a folder on the other"
+            )
+        return files
+
+    @cached_property
+    def files(self) -> Files:
+        """All that can change a result, in the form in which it runs."""
+        return {name: _normal(name, file) for name, file in self.written.items() if not name.startswith(f"{WRONG}/")}
+
+    @cached_property
+    def wrong_answers(self) -> dict[str, Files]:
+        """Each declared wrong answer's files, by their path under `/`."""
+        answers: dict[str, dict[str, File]] = {}
+        for name, file in sorted(self.written.items()):
+            if name.startswith(f"{WRONG}/") and name.count("/") > 1:
+                _, answer, path = name.split("/", 2)
+                answers.setdefault(answer, {})[path] = file
+        return dict(answers)
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        if self.compile:
+            import tomli
+
+            return tomli.loads(self.files[CONFIG].text)
+        return read_toml(self.source_of(CONFIG))
+
+    @cached_property
+    def metadata(self) -> Metadata:
+        table = self.config.get("metadata", {})
+        try:
+            return parse(Metadata, table, f"{self.path / CONFIG} [metadata]")
+        except InputError:
+            # Harbor leaves this table free, so other people's tasks may give the same keys another meaning.
+            if self.dataset.settings.policy == "error":
+                raise
+            return Metadata()
+
+    @property
+    def needs_checker(self) -> bool:
+        return self.metadata.checker
+
+    @cached_property
+    def digest(self) -> str:
+        content = digest_files(self.files)
+        if self.dataset.checker is None or not self.needs_checker:
+            return content
+        return digest_value([content, self.dataset.checker_digest])
+
+    def record(self) -> TaskRecord:
+        about = self.metadata
+        return TaskRecord(
+            name=self.name,
+            digest=self.digest,
+            tags=about.tags,
+            negative_control=about.negative_control,
+            kind=about.kind,
+        )
+
+    def source_of(self, name: str) -> Path:
+        """Where an author edits the task's file `name`."""
+        if self.compile:
+            return self.path
+        own, template = self.path / name, self.dataset.template_dir
+        return template / name if template and not os.path.lexists(own) and os.path.lexists(template / name) else own
+
+    def assembled(self) -> Path:
+        """A plain Harbor task that holds `files` and nothing else, written once for each digest."""
+        folder = cache_dir() / "tasks" / self.digest.removeprefix("sha256:") / self.name
+        if not folder.is_dir():
+            try:
+                self.write_to(folder)
+            except OSError:
+                if not folder.is_dir():  # otherwise another process wrote the same files first
+                    raise
+        return folder
+
+    def write_to(self, folder: Path) -> None:
+        for name, file in self.files.items():
+            if file.link and not self._stays_inside(name):
+                raise InputError(f"{self.source_of(name)}: a link that leaves the task or loops; copy its target in")
+        write_files(self.files, folder)
+
+    def _stays_inside(self, name: str) -> bool:
+        """Resolve `name` as the kernel will once the files are written, through any other links among them."""
+        resolved, pending = "", name.split("/")
+        for _ in range(256):
+            if not pending:
+                return True
+            resolved = posixpath.normpath(posixpath.join(resolved, pending.pop(0)))
+            if resolved.partition("/")[0] == "..":
+                return False
+            if (file := self.files.get(resolved)) and file.link:
+                if (target := os.fsdecode(file.source)).startswith("/"):
+                    return False
+                resolved, pending = posixpath.dirname(resolved), target.split("/") + pending
+        return False
+
+
+def is_task(folder: Path) -> bool:
+    """A task that lacks one of its two defining files is still found, so that `check` can say so."""
+    return os.path.lexists(f"{folder}/{CONFIG}") or os.path.lexists(f"{folder}/instruction.md")
+
+
+def subfolders(path: Path) -> list[Path]:
+    with os.scandir(path) as entries:
+        names = [entry.name for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
+    return [path / name for name in sorted(names) if name not in ("node_modules", "site-packages")]
+
+
+def is_readme(name: str) -> bool:
+    return name.lower().partition(".")[0] == "readme"
+
+
+def _read_task(folder: Path) -> dict[str, File]:
+    files = read_folder(folder, lambda name: name in HARBOR_INPUTS or name == WRONG)
+    # Only a link or a Compose file can reach what else the folder holds.
+    if any(file.link or name.endswith("/docker-compose.yaml") for name, file in files.items()):
+        files |= read_folder(folder, lambda name: not (name in HARBOR_INPUTS or name == WRONG or is_readme(name)))
+    return files
+
+
+def _normal(name: str, file: File) -> File:
+    if file.link or isinstance(file.source, Path) or not _SOURCE_TEXT.fullmatch(name):
+        return file
+    text = file.source.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
+    executable = bool(ENTRY_SCRIPT.fullmatch(name)) or (file.executable and name.endswith((".sh", ".py")))
+    return file._replace(executable=executable) if text == file.source else File.of(text, executable=executable)
