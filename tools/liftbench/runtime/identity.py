@@ -1,0 +1,104 @@
+"""Which image a sidecar runs from, and what identifies it."""
+
+import logging
+import re
+from pathlib import Path
+
+from liftbench.errors import InfrastructureError, InputError, suggestion
+from liftbench.project import SETTINGS_FILE, Project, Sidecar
+from liftbench.records import GitState, ImageIdentity
+from liftbench.runtime.providers import ImageFacts, Provider, Source
+
+REVISION_LABEL = "org.opencontainers.image.revision"
+_DIGEST = r"sha256:[0-9a-f]{64}"
+_REFERENCE = re.compile(
+    rf"(?P<repository>(?:[A-Za-z0-9][\w.-]*(?::\d+)?/)?[a-z0-9][a-z0-9._/-]*)(?::\w[\w.-]*)?(?:@{_DIGEST})?", re.ASCII
+)
+_NOT_PUBLISHED = re.compile(r"manifest unknown|name unknown|: not found|manifest for \S+ not found", re.IGNORECASE)
+
+
+def declared_sidecar(project: Project, name: str) -> Sidecar:
+    sidecars = project.settings.sidecars
+    if name not in sidecars:
+        fix = suggestion(name, sidecars) or f"; declare [sidecars.{name}] there"
+        raise InputError(f"{project.root / SETTINGS_FILE}: no sidecar {name!r}{fix}")
+    return sidecars[name]
+
+
+async def resolve_sidecar(
+    project: Project, name: str, provider: Provider, override: str | None = None
+) -> tuple[ImageIdentity, Source]:
+    """The sidecar's identity, and the source to give `start_service`. `override` is any reference that this returns.
+
+    A clean tree uses the image published for its commit, or else builds and is known by the digest.
+    A dirty tree builds NAME:local.
+    """
+    sidecar = declared_sidecar(project, name)
+    override = (override or "").strip()
+    names_a_build = re.fullmatch(rf"{re.escape(name)}:local|{_DIGEST}", override)
+    if sidecar.build is None or (override and not names_a_build):
+        return await _pulled(override or str(sidecar.image), sidecar, provider)
+    git = project.git_state()
+    if sidecar.registry and git and not git.dirty and not override:
+        try:
+            return await _pulled(f"{sidecar.registry}:{git.commit}", sidecar, provider, git.commit)
+        except InfrastructureError as error:
+            if not _NOT_PUBLISHED.search(str(error)):
+                raise
+            logging.getLogger(__name__).warning("%s has no image of this commit; building it", sidecar.registry)
+    context = build_context(project, name)
+    facts = await provider.examine(context, project.locked_bases, sidecar.package)
+    if override.startswith("sha256:") and override != facts.digest:
+        raise InputError(
+            f"{override}: {sidecar.build} now builds to {facts.digest}; use that, or check out the earlier commit"
+        )
+    reference = override or (facts.digest if git and not git.dirty else f"{name}:local")
+    return _built(reference, facts, git), context
+
+
+def build_context(project: Project, name: str) -> Path:
+    build = declared_sidecar(project, name).build
+    if build is None or not (project.root / build / "Dockerfile").is_file():
+        raise InputError(
+            f"{project.root / SETTINGS_FILE}: 'build' in [sidecars.{name}] must name a folder that holds a Dockerfile"
+        )
+    return project.root / build
+
+
+def repository_of(reference: str) -> str:
+    """The reference without its tag and digest."""
+    parts = _REFERENCE.fullmatch(reference)
+    if parts is None:
+        raise InputError(f"{reference!r} is not an image reference; write NAME:TAG or NAME@sha256:DIGEST in lower case")
+    return parts["repository"]
+
+
+def _built(reference: str, facts: ImageFacts, git: GitState | None) -> ImageIdentity:
+    return ImageIdentity(
+        reference=reference,
+        digest=facts.digest,
+        platform=facts.platform,
+        source_commit=git.commit if git else None,
+        dirty=git is None or git.dirty or reference != facts.digest,
+        package_version=facts.package_version,
+    )
+
+
+async def _pulled(
+    reference: str, sidecar: Sidecar, provider: Provider, commit: str | None = None
+) -> tuple[ImageIdentity, Source]:
+    repository = repository_of(reference)
+    facts = await provider.examine(reference, {}, sidecar.package)
+    revision = facts.labels.get(REVISION_LABEL, commit)
+    if commit and revision != commit:
+        raise InfrastructureError(f"{reference}: was built from commit {revision}; publish this commit again")
+    pinned = f"{repository}@{facts.digest}" if facts.digest else reference
+    identity = ImageIdentity(
+        reference=pinned,
+        digest=facts.digest,
+        platform=facts.platform,
+        source_commit=revision,
+        dirty=False if revision else None,
+        package_version=facts.package_version,
+    )
+    return identity, pinned
