@@ -1,0 +1,214 @@
+"""Turns the name of an agent into what Harbor needs to run it behind the gateway."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from liftbench.agent import binaries, environ
+from liftbench.agent.binaries import Program
+from liftbench.errors import InputError, suggestion
+from liftbench.files import digest_file, digest_value
+from liftbench.runtime.wiring import MODEL_URL, PLACEHOLDER_KEY
+
+if TYPE_CHECKING:
+    from harbor.models.trial.config import AgentConfig
+
+type Wire = Literal["chat", "responses", "messages"]
+
+BUILTIN = "builtin"
+LOCAL_MODEL = "local"
+
+
+@dataclass(frozen=True)
+class _Known:
+    import_path: str
+    wire: Wire
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    program: Program | None = None
+
+
+_KNOWN = {
+    BUILTIN: _Known("liftbench.agent.builtin:BuiltinAgent", "chat"),
+    "codex": _Known(
+        "liftbench.agent.installed:Codex",
+        "responses",
+        kwargs={"skip_install": True, "disable_web_search": True},
+        env={"OPENAI_BASE_URL": f"{MODEL_URL}/v1", "OPENAI_API_KEY": PLACEHOLDER_KEY},
+        program=Program(
+            "codex",
+            lock="codex",
+            in_wheel="codex_cli_bin/bin/codex",
+            companions=("codex-code-mode-host", "codex-exec-server", "../codex-path/rg"),
+        ),
+    ),
+    "claude-code": _Known(
+        "liftbench.agent.installed:ClaudeCode",
+        "messages",
+        kwargs={"skip_install": True, "disable_web_search": True},
+        env={"ANTHROPIC_BASE_URL": MODEL_URL, "ANTHROPIC_API_KEY": PLACEHOLDER_KEY},
+        program=Program("claude", lock="claude-code", in_wheel="claude_agent_sdk/_bundled/claude"),
+    ),
+}
+
+# The embedded model has no native tool calls, never chooses to open a skill, and repeats itself once it is lost.
+_LOCAL_OPTIONS = {"tool_calls": "schema", "preload_skills": True, "temperature": 0, "max_turns": 5, "max_tokens": 128}
+
+# For Harbor's other agents, best first: Harbor's name of each wire, and its address.
+_FORMATS: dict[Wire, tuple[str, str]] = {
+    "chat": ("openai_chat_completions", f"{MODEL_URL}/v1"),
+    "responses": ("openai_responses", f"{MODEL_URL}/v1"),
+    "messages": ("anthropic_messages", MODEL_URL),
+}
+
+
+@dataclass(frozen=True)
+class AgentChoice:
+    """An agent as a spec and the operator ask for it."""
+
+    name: str
+    model: str
+    reasoning_effort: str | None = None
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    binary: Path | None = None
+    """The executable to mount in place of the pinned one."""
+
+
+@dataclass(frozen=True)
+class PreparedAgent:
+    config: "AgentConfig"
+    """Holds constant addresses and the placeholder key. An arm adds `mcp_servers` and `skills`."""
+    mounts: tuple[dict[str, Any], ...]
+    settings: dict[str, Any]
+    """For JobRecord.settings."""
+
+
+def default_agent(model: str) -> str:
+    return BUILTIN if model == LOCAL_MODEL else "codex"
+
+
+def binary_variable(name: str) -> str | None:
+    """How the variable that overrides this agent's executable ends, such as CODEX_BINARY."""
+    program = _KNOWN[name].program if name in _KNOWN else None
+    return program and f"{program.command.upper()}_BINARY"
+
+
+def model_id(model: str) -> str:
+    """The model's name on the wire: Harbor's `openai/` or `anthropic/` in front only says which API it speaks."""
+    provider, _, rest = model.partition("/")
+    return rest if provider in ("openai", "anthropic") and rest else model
+
+
+def wire(name: str, model: str) -> Wire | None:
+    """What the agent speaks to the gateway; None when it can only reach its model itself, with its own key."""
+    if name in _KNOWN:
+        return _KNOWN[name].wire
+    from harbor.agents.installed.base import BaseInstalledAgent
+
+    adapter = _harbor_adapter(name)
+    if not (issubclass(adapter, BaseInstalledAgent) and adapter.capabilities.base_url and adapter.MODEL_CONNECTION):
+        return None
+    spoken = [wire for wire, (api, _) in _FORMATS.items() if api in adapter.MODEL_CONNECTION.supported_api_formats]
+    return "messages" if "messages" in spoken and "claude" in model else next(iter(spoken), None)
+
+
+def problems(choice: AgentChoice, variables: Mapping[str, str]) -> list[str]:
+    """What stops this agent from running, one line and one fix each. Downloads nothing."""
+    try:
+        found = environ.problems(choice.env, variables, behind_gateway=wire(choice.name, choice.model) is not None)
+        if choice.model == LOCAL_MODEL and choice.name != BUILTIN:
+            found.append(f"the embedded model is too small for {choice.name}; use the agent {BUILTIN} or another model")
+        if choice.binary:
+            program = _KNOWN[choice.name].program if choice.name in _KNOWN else None
+            if program is None:
+                raise InputError(f"the agent {choice.name} has no executable to replace; do not name {choice.binary}")
+            binaries.named(program, choice.binary)
+    except InputError as error:
+        return [str(error)]
+    return found
+
+
+def prepare(choice: AgentChoice, variables: Mapping[str, str]) -> PreparedAgent:
+    """Fetch what the agent needs and check its options.
+
+    This takes the host's model variables out of os.environ, so `variables` must have been read before.
+    """
+    from harbor.agents.factory import AgentFactory, agent_config_kwargs
+    from harbor.utils.env import is_sensitive_env_key
+
+    if found := problems(choice, variables):
+        raise InputError("\n".join(found))
+    config = _config(choice, environ.hand_over(choice.env, variables))
+    try:
+        AgentFactory.get_agent_class_from_config(config).preflight(agent_config_kwargs(config), config.env)
+    except ValueError as error:
+        raise InputError(" ".join(str(error).split())) from error
+
+    files = _executables(choice)
+    settings = {
+        "agent.options": config.kwargs,
+        "agent.env": {name: "(set)" if is_sensitive_env_key(name) else value for name, value in choice.env.items()},
+    }
+    if files:
+        settings["agent.binary"] = (
+            digest_value({name: digest_file(file) for name, file in files.items()}) if choice.binary else "pinned"
+        )
+    mounts = tuple(
+        {"type": "bind", "source": str(file), "target": f"/usr/local/bin/{name}", "read_only": True}
+        for name, file in files.items()
+    )
+    return PreparedAgent(config, mounts, settings)
+
+
+def _config(choice: AgentChoice, env: dict[str, str]) -> "AgentConfig":
+    from harbor.models.trial.config import AgentConfig
+
+    kwargs = (_LOCAL_OPTIONS if choice.model == LOCAL_MODEL else {}) | dict(choice.kwargs)
+    if choice.reasoning_effort:
+        kwargs["reasoning_effort"] = choice.reasoning_effort
+    if known := _KNOWN.get(choice.name):
+        if fixed := sorted(kwargs.keys() & {*known.kwargs, "base_url", "version"}):
+            raise InputError(f"liftbench sets {', '.join(fixed)} for the agent {choice.name}; remove it from the spec")
+        return AgentConfig(
+            import_path=known.import_path,
+            model_name=model_id(choice.model),
+            skip_model_parsing=True,
+            kwargs=kwargs | dict(known.kwargs),
+            env=env | dict(known.env),
+        )
+    spoken = wire(choice.name, choice.model)
+    if spoken is None:
+        return AgentConfig(name=choice.name, model_name=choice.model, kwargs=kwargs, env=env)
+    provider = "anthropic" if spoken == "messages" else "openai"
+    api, address = _FORMATS[spoken]
+    return AgentConfig(
+        name=choice.name,
+        model_name=f"{provider}/{model_id(choice.model)}",
+        base_url=address,
+        model_api_format=api,
+        kwargs=kwargs,
+        env=env | {f"{provider.upper()}_API_KEY": PLACEHOLDER_KEY},
+    )
+
+
+def _executables(choice: AgentChoice) -> dict[str, Path]:
+    program = _KNOWN[choice.name].program if choice.name in _KNOWN else None
+    if program is None:
+        return {}
+    main = binaries.named(program, choice.binary) if choice.binary else binaries.pinned(program)
+    return binaries.executables(program, main)
+
+
+def _harbor_adapter(name: str) -> type[Any]:
+    from harbor.agents.factory import AgentFactory
+    from harbor.models.trial.config import AgentConfig
+
+    try:
+        return AgentFactory.get_agent_class_from_config(AgentConfig(name=name))
+    except (ValueError, ImportError) as error:
+        if ":" in name:
+            raise InputError(f"the agent {name!r} cannot be loaded: {error}; check the import path") from error
+        hint = suggestion(name, [*_KNOWN, *AgentFactory.registered_names()])
+        raise InputError(f"no agent {name!r}{hint or '; choose from ' + ', '.join(_KNOWN)}") from error
