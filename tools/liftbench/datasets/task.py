@@ -10,9 +10,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, StrictBool
+import tomli
+import tomli_w
+from pydantic import ConfigDict, Field, StrictBool
 
-from liftbench.datasets.content import File, Files, digest_files, digest_folder, folders_of, read_folder, write_files
+from liftbench.datasets.content import File, Files, digest_files, digest_folder, read_folder, write_files
+from liftbench.datasets.template import SUFFIX, lay, merge
 from liftbench.errors import InputError
 from liftbench.files import Model, digest_value, parse, read_toml
 from liftbench.project import Sidecar, cache_dir
@@ -51,6 +54,7 @@ class Metadata(Model):
     negative_control: StrictBool = False
     checker: StrictBool = False
     kind: TaskKind = TaskKind.BEHAVIOURAL
+    waive: tuple[str, ...] = Field((), description="Checks whose findings the author has looked at and accepts.")
 
 
 @dataclass(eq=False)
@@ -90,6 +94,13 @@ class Dataset:
         return _read_task(self.template_dir) if self.template_dir else {}
 
     @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The template's `task.toml`."""
+        return (
+            read_toml(self.template_dir / CONFIG) if self.template_dir and (self.template_dir / CONFIG).exists() else {}
+        )
+
+    @cached_property
     def checker(self) -> Sidecar | None:
         """The authorised checker, with an absolute build context."""
         checker = self.settings.checker
@@ -127,11 +138,11 @@ class Task:
         if self.compile:
             return self.compile()
         own = _read_task(self.path)
-        files = {**self.dataset.template, **own}
-        if self.dataset.template and (clash := folders_of(files) & files.keys()):
-            raise InputError(
-                f"{self.path}: {min(clash)} is a file on one side of the template and a folder on the other"
-            )
+        if not self.dataset.template:
+            return own
+        files = lay(self.dataset.template, own, self.source_of)
+        if self.dataset.defaults:
+            files[CONFIG] = File.of(tomli_w.dumps(self.config))
         return files
 
     @cached_property
@@ -152,10 +163,10 @@ class Task:
     @cached_property
     def config(self) -> dict[str, Any]:
         if self.compile:
-            import tomli
-
             return tomli.loads(self.files[CONFIG].text)
-        return read_toml(self.source_of(CONFIG))
+        if self.dataset.defaults and not (self.path / CONFIG).exists():
+            return self.dataset.defaults
+        return merge(self.dataset.defaults, read_toml(self.path / CONFIG))
 
     @cached_property
     def metadata(self) -> Metadata:
@@ -193,8 +204,9 @@ class Task:
         """Where an author edits the task's file `name`."""
         if self.compile:
             return self.path
-        own, template = self.path / name, self.dataset.template_dir
-        return template / name if template and not os.path.lexists(own) and os.path.lexists(template / name) else own
+        folders = filter(None, (self.path, self.dataset.template_dir))
+        places = (folder / (name + suffix) for folder in folders for suffix in ("", SUFFIX))
+        return next(filter(os.path.lexists, places), self.path / name)
 
     def assembled(self) -> Path:
         """A plain Harbor task that holds `files` and nothing else, written once for each digest."""
@@ -245,10 +257,13 @@ def is_readme(name: str) -> bool:
 
 
 def _read_task(folder: Path) -> dict[str, File]:
-    files = read_folder(folder, lambda name: name in HARBOR_INPUTS or name == WRONG)
+    def usual(name: str) -> bool:
+        return name.removesuffix(SUFFIX) in HARBOR_INPUTS or name == WRONG
+
+    files = read_folder(folder, usual)
     # Only a link or a Compose file can reach what else the folder holds.
     if any(file.link or name.endswith("/docker-compose.yaml") for name, file in files.items()):
-        files |= read_folder(folder, lambda name: not (name in HARBOR_INPUTS or name == WRONG or is_readme(name)))
+        files |= read_folder(folder, lambda name: not (usual(name) or is_readme(name)))
     return files
 
 
