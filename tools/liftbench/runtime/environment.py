@@ -1,0 +1,164 @@
+"""What every isolating provider does alike: the door, transfers, a shared verifier's hygiene and the record."""
+
+import asyncio
+import ipaddress
+import posixpath
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import IO, Any, ClassVar, override
+
+from harbor.environments.base import BaseEnvironment, ExecResult
+from harbor.environments.options import EnvironmentOptions
+from harbor.models.task.config import NetworkMode, NetworkPolicy
+from harbor.models.trial.config import ResourceMode
+from harbor.models.trial.paths import EnvironmentPaths
+from pydantic import Field
+
+from liftbench.errors import InfrastructureError
+from liftbench.files import read_toml, write_model
+from liftbench.records import SANDBOX_RECORD, SandboxRecord
+from liftbench.runtime import limits, transfers
+from liftbench.runtime.wiring import VERIFIER_RECORDS, WIRING, Door
+
+_PATHS = EnvironmentPaths()
+# Harbor tells an environment nothing when verification begins, but its verifier always runs this first.
+_VERIFIER_BEGINS = f"rm -f -- {_PATHS.reward_text_path} {_PATHS.reward_json_path}"
+
+
+class SandboxOptions(EnvironmentOptions):
+    locked_bases: dict[str, str] = Field(default={}, description="FROM reference to a shipped lock or a lock file.")
+    gateway: bool = Field(False, description="The job needs liftbench's gateway, so refuse to start without it.")
+
+
+class SandboxEnvironment(BaseEnvironment):
+    options_model: ClassVar[type[EnvironmentOptions]] = SandboxOptions
+    options: SandboxOptions
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.wiring = WIRING.get()
+
+    @abstractmethod
+    async def _start(self, rebuild: bool) -> None:
+        """Start the sandbox, with `door` relayed to its loopback and `records` read-only at VERIFIER_RECORDS."""
+
+    @abstractmethod
+    async def _run(self, command: str, cwd: str | None, env: dict[str, str], user: str | None) -> ExecResult:
+        """Run a command in bash. When cancelled, end every process that it started."""
+
+    @abstractmethod
+    async def _end_agent_processes(self) -> None:
+        """End everything that commands left running. What the image's entry point started stays."""
+
+    @abstractmethod
+    async def _put_archive(self, folder: str, archive: IO[bytes]) -> None:
+        """Unpack a tar file into a folder of the sandbox, creating the folder if need be."""
+
+    @abstractmethod
+    def _get_archive(self, path: str) -> AbstractAsyncContextManager[IO[bytes]]:
+        """A blocking tar stream whose first member is `path` itself, as `docker cp` gives."""
+
+    @property
+    def is_verifier(self) -> bool:
+        return self._mount_targets() == [str(_PATHS.verifier_dir)]
+
+    @property
+    def door(self) -> Door | None:
+        return None if self.is_verifier else self.wiring.door
+
+    @property
+    def records(self) -> Path | None:
+        """The gateway's record of the trial, where this sandbox may read it."""
+        return self.wiring.door.records if self.is_verifier and self.wiring.door else None
+
+    @property
+    def resources(self) -> limits.Resources:
+        return limits.resources(
+            self._resource_limit_value("memory", auto_mode=ResourceMode.LIMIT),
+            self._effective_storage_mb,
+            self._resource_limit_value("cpu", auto_mode=ResourceMode.LIMIT),
+        )
+
+    def write_record(self, record: SandboxRecord) -> None:
+        if not self.is_verifier:
+            write_model(self.trial_paths.trial_dir / SANDBOX_RECORD, record)
+
+    @override
+    async def start(self, force_build: bool) -> None:
+        self.wiring = WIRING.get()
+        if self.options.gateway and not self.is_verifier and self.door is None:
+            raise InfrastructureError("this job needs liftbench's gateway, which is not running; use `liftbench run`")
+        await self._start(force_build or self.wiring.rebuild)
+        await self.ensure_dirs([mount["target"] for mount in self._mounts if mount not in self._host_mounts])
+        await self._upload_environment_dir_after_start()
+
+    @override
+    async def exec(
+        self,
+        command: str,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        timeout_sec: int | None = None,
+        user: str | int | None = None,
+    ) -> ExecResult:
+        if command == _VERIFIER_BEGINS and user == "root":
+            if not self.is_verifier:
+                await self._prepare_shared_verifier()
+            return await self.empty_dirs([_PATHS.verifier_dir]) or ExecResult(return_code=0)
+        user = self._resolve_user(user)
+        try:
+            async with asyncio.timeout(timeout_sec or None):
+                cwd = cwd or self.task_env_config.workdir
+                return await self._run(command, cwd, self._merge_env(env) or {}, None if user is None else str(user))
+        except TimeoutError:
+            # The type and words of Harbor's own providers, which its agents look for.
+            raise RuntimeError(f"Command timed out after {timeout_sec} seconds") from None
+
+    async def _prepare_shared_verifier(self) -> None:
+        task = self.environment_dir.parent / "task.toml"
+        if not (task.is_file() and read_toml(task).get("metadata", {}).get("keep_processes") is True):
+            await self._end_agent_processes()
+        if self.door:
+            await self.empty_dirs([VERIFIER_RECORDS], chmod=False)
+            await self.upload_dir(self.door.records, VERIFIER_RECORDS)
+
+    @override
+    async def upload_file(self, source_path: Path | str, target_path: str) -> None:
+        folder, name = posixpath.split(target_path)
+        await self._upload(folder or "/", {name or Path(source_path).name: Path(source_path).resolve()})
+
+    @override
+    async def upload_dir(self, source_dir: Path | str, target_dir: str) -> None:
+        await self._upload(target_dir, {child.name: child for child in sorted(Path(source_dir).iterdir())})
+
+    async def _upload(self, folder: str, sources: Mapping[str, Path]) -> None:
+        with await asyncio.to_thread(transfers.pack, sources) as archive:
+            await self._put_archive(folder, archive)
+
+    @override
+    async def download_file(self, source_path: str, target_path: Path | str) -> None:
+        await self._download(source_path, transfers.unpack_file, Path(target_path))
+
+    @override
+    async def download_dir(self, source_dir: str, target_dir: Path | str) -> None:
+        await self._download(source_dir, transfers.unpack_folder, Path(target_dir))
+
+    async def _download(self, path: str, unpack: Callable[[IO[bytes], Path], None], target: Path) -> None:
+        async with self._get_archive(path) as stream:
+            await asyncio.to_thread(unpack, stream, target)
+
+
+def outside_hosts(policy: NetworkPolicy) -> tuple[str, ...] | None:
+    """The hosts that a policy opens, or None for all. Loopback entries mean the sandbox's own, so they open nothing."""
+    if policy.network_mode == NetworkMode.PUBLIC:
+        return None
+    return tuple(host for host in policy.allowed_hosts if not _is_loopback(host))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_network(host, strict=False).is_loopback
+    except ValueError:
+        return host == "localhost"

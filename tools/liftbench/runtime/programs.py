@@ -1,0 +1,48 @@
+"""Programs from conda locks, installed into the cache on first use."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from liftbench.errors import InfrastructureError, InputError, suggestion
+from liftbench.files import digest_value, read_json
+from liftbench.runtime import cache
+
+LOCKS = Path(__file__).parent / "locks"
+_SUFFIX = ".lock.json"
+
+
+def lock_file(lock: str) -> Path:
+    """The file of a shipped lock's name, or of a path."""
+    for path in (LOCKS / f"{lock}{_SUFFIX}", Path(lock)):
+        if path.is_file():
+            return path
+    shipped = sorted(path.name.removesuffix(_SUFFIX) for path in LOCKS.glob(f"*{_SUFFIX}"))
+    advice = suggestion(lock, shipped) or f"; name a lock file or one of {', '.join(shipped)}"
+    raise InputError(f"{lock}: is neither a lock file nor a shipped lock{advice}")
+
+
+def lock_digest(lock: str) -> str:
+    return digest_value(read_json(lock_file(lock)))
+
+
+def ensure(lock: str) -> Path:
+    """The prefix that holds the lock's packages. The first call downloads them, and blocks while it does."""
+    name = f"{lock_file(lock).name.removesuffix(_SUFFIX)}-{lock_digest(lock)[-16:]}"
+    return cache.ensure("programs", name, lambda draft: install(lock, draft, cache.location("programs", name)))
+
+
+def install(lock: str, prefix: Path, final_prefix: Path) -> None:
+    """Unpack the lock's packages into `prefix`, to be run from `final_prefix`."""
+    from liftbench.runtime.conda import install_lock
+
+    file, downloads = lock_file(lock), cache.ensure("downloads", "conda", lambda _: None)
+    # A thread of its own, because the caller's may be running an event loop.
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            thread.submit(asyncio.run, install_lock(file, prefix, downloads, final_prefix)).result()
+        except Exception as error:
+            raise InfrastructureError(
+                f"{file.name}: its packages could not be installed: {error}; "
+                "check that conda-forge is reachable and that the cache's disk has room"
+            ) from error
