@@ -1,7 +1,7 @@
 """A project's settings, paths and layers of variables."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -74,6 +74,15 @@ class Project:
     @property
     def specs_dir(self) -> Path:
         return self.root / "jobs"
+
+    @property
+    def locked_bases(self) -> dict[str, str]:
+        """Each declared base's shipped lock by its name, or own lock file by its absolute path."""
+        bases = self.settings.bases.items()
+        return {ref: str(self.root / lock) if lock.endswith(".json") else lock for ref, lock in bases}
+
+    def with_results(self, folder: Path) -> Self:
+        return replace(self, settings=self.settings.model_copy(update={"results": folder.absolute()}))
 
     def git(self, *arguments: str) -> str | None:
         """What git prints in this project, or None where it fails or the project is not in git."""

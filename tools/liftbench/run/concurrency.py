@@ -1,0 +1,47 @@
+"""How many sandboxes this machine can hold at once."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+TRIAL_MEMORY_MB = 512
+_MOST = 256
+_CGROUPS = Path("/sys/fs/cgroup")
+# Controller in /proc/self/cgroup, then its folder, limit file and usage file, for cgroup v2 and v1.
+_MEMORY_FILES = {
+    "": ("", "memory.max", "memory.current"),
+    "memory": ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes"),
+}
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def resolve_concurrency(wanted: int | str, trial_memory_mb: int = TRIAL_MEMORY_MB) -> int:
+    """A number stays as it is. `max` fills the available memory; `auto` also stops at two trials a core."""
+    if isinstance(wanted, int):
+        return wanted
+    fits = max(1, available_memory() // (trial_memory_mb * 2**20))
+    return min(fits, _MOST if wanted == "max" else 2 * cores())
+
+
+def available_memory(membership: Path = Path("/proc/self/cgroup"), cgroups: Path = _CGROUPS) -> int:
+    """Free bytes, within the limit of every cgroup that holds this process."""
+    import psutil
+
+    return min([psutil.virtual_memory().available, *_headroom(membership, cgroups)])
+
+
+def _headroom(membership: Path, cgroups: Path) -> Iterator[int]:
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controller, group = line.split(":", 2)
+        if controller not in _MEMORY_FILES:
+            continue
+        mount, limit_file, usage_file = _MEMORY_FILES[controller]
+        own = Path(group.lstrip("/"))
+        for folder in (cgroups / mount / level for level in (own, *own.parents)):
+            if (folder / limit_file).exists() and (limit := (folder / limit_file).read_text().strip()) != "max":
+                stats = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+                reclaimable = int(stats.get("total_inactive_file", stats.get("inactive_file", 0)))
+                yield int(limit) - int((folder / usage_file).read_text()) + reclaimable

@@ -1,0 +1,150 @@
+"""Which trial runs next: arms interleaved, failures retried, looks awaited, and the run's caps kept."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from liftbench.compare.statistics import SMALLEST_LIFT, judge
+from liftbench.records import Look, Usage
+from liftbench.run.allowance import Allowance
+from liftbench.vocabulary import Verdict
+
+BACK_OFF_SECONDS = 1.0
+
+
+class Slot(NamedTuple):
+    """One planned trial."""
+
+    study: str
+    arm: str
+    task: str
+    repetition: int
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """How one try at a slot ended. With no score it is UNKNOWN, for `cause`."""
+
+    score: float | None
+    cause: str | None = None
+    retry: bool = False
+    seconds: float = 0.0
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True)
+class Design:
+    """The trials of one model, agent and dataset."""
+
+    study: str
+    tasks: Sequence[str]
+    repetitions: int
+    arms: Sequence[str]
+    """The control comes first where there are treatments."""
+    treatments: Sequence[str] = ()
+    looks: Sequence[Look] = ()
+    smallest_lift: float = SMALLEST_LIFT
+    outside_lift: frozenset[str] = frozenset()
+    """Tasks that run but say nothing about the lift."""
+
+
+class Trials(Protocol):
+    async def run(self, slot: Slot, attempt: int) -> None:
+        """The part of a trial that needs a sandbox."""
+
+    async def score(self, slot: Slot) -> Attempt:
+        """The rest, which runs outside the cap on sandboxes."""
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass
+class Scheduler:
+    trials: Trials
+    concurrency: int
+    retries: int = 0
+    allowance: Allowance = field(default_factory=Allowance)
+    finished: dict[Slot, Attempt] = field(default_factory=dict)
+    """Holds a resumed run's earlier trials at the start, and every trial at the end."""
+    on_attempt: Callable[[Slot, Attempt, bool], None] = _ignore
+    """Told of each attempt, and whether it will be tried again."""
+    on_settled: Callable[[Design, str, Verdict, int], None] = _ignore
+    """Told of a treatment that stops early, with its verdict and the number of the look."""
+
+    async def run(self, designs: Sequence[Design]) -> None:
+        self._sandboxes = asyncio.Semaphore(self.concurrency)
+        async with asyncio.TaskGroup() as studies:
+            for design in designs:
+                studies.create_task(self._study(design))
+
+    async def _study(self, design: Design) -> None:
+        arms, undecided = list(design.arms), list(design.treatments)
+        whole = Look(tasks=len(design.tasks), repetitions=design.repetitions, z=0)
+        for number, look in enumerate(design.looks or [whole], start=1):
+            if not await self._complete(design, look, arms) or number >= len(design.looks):
+                return
+            for arm in tuple(undecided):
+                if (verdict := self._verdict(design, look, arm)) is not Verdict.INCONCLUSIVE:
+                    undecided.remove(arm)
+                    arms.remove(arm)
+                    self.on_settled(design, arm, verdict, number)
+            if not undecided:
+                return
+
+    async def _complete(self, design: Design, look: Look, arms: Sequence[str]) -> bool:
+        """Run what the look lacks, and wait for all of it. False when the allowance ran out first."""
+        async with asyncio.TaskGroup() as running:
+            for block in _blocks(design, look, arms):
+                missing = [slot for slot in block if slot not in self.finished]
+                if missing and not await self.allowance.admit(len(missing)):
+                    return False
+                for slot in missing:
+                    await self._sandboxes.acquire()
+                    running.create_task(self._settle(slot))
+        return self.allowance.reached is None
+
+    async def _settle(self, slot: Slot) -> None:
+        """Try a slot, whose place among the sandboxes is already taken, until it has a result or no try is left."""
+        for number in range(1, self.retries + 2):
+            try:
+                await self.trials.run(slot, number)
+            finally:
+                self._sandboxes.release()
+            attempt = await self.trials.score(slot)
+            self.allowance.charge(attempt.usage, attempt.seconds)
+            again = attempt.retry and number <= self.retries and not self.allowance.spent_out
+            self.on_attempt(slot, attempt, again)
+            if not again:
+                break
+            await asyncio.sleep(BACK_OFF_SECONDS * 2 ** (number - 1))
+            await self._sandboxes.acquire()
+        self.finished[slot] = attempt
+        self.allowance.release()
+
+    def _verdict(self, design: Design, look: Look, treatment: str) -> Verdict:
+        def scores(arm: str, task: str) -> list[float | None]:
+            return [self.finished[Slot(design.study, arm, task, n + 1)].score for n in range(look.repetitions)]
+
+        tasks = [task for task in design.tasks[: look.tasks] if task not in design.outside_lift]
+        pairs = [(scores(design.arms[0], task), scores(treatment, task)) for task in tasks]
+        return judge(pairs, look.z, design.smallest_lift).verdict
+
+
+def _blocks(design: Design, look: Look, arms: Sequence[str]) -> Iterator[list[Slot]]:
+    """One task and repetition in every arm. The arms take turns to go first, so that none always meets a warm cache."""
+    for repetition in range(1, look.repetitions + 1):
+        for index, task in enumerate(design.tasks[: look.tasks]):
+            turn = (index + repetition - 1) % len(arms)
+            yield [Slot(design.study, arm, task, repetition) for arm in (*arms[turn:], *arms[:turn])]
+
+
+def unpaired(attempts: Mapping[Slot, Attempt], cut_short: Callable[[Attempt], bool]) -> list[Slot]:
+    """Every slot that shares its task and repetition with an attempt that was cut short."""
+    blocks = defaultdict[tuple[str, str, int], list[Slot]](list)
+    for slot in attempts:
+        blocks[slot.study, slot.task, slot.repetition].append(slot)
+    return [slot for block in blocks.values() if any(cut_short(attempts[each]) for each in block) for slot in block]

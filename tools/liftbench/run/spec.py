@@ -1,0 +1,172 @@
+"""An experiment spec: everything that both arms share, and what the treatment adds."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from liftbench.errors import InputError, LiftbenchError, suggestion
+from liftbench.files import Model, parse, read_toml
+from liftbench.project import Project
+from liftbench.records import Limits, Price, RoutingRules
+from liftbench.runtime.servers import Probe, Server, read_mcp_config
+
+MAX_REPETITIONS = 1000
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(_listed)]
+Repetitions = Annotated[int, Field(ge=1, le=MAX_REPETITIONS, strict=True)]
+Concurrency = Annotated[int, Field(ge=1, strict=True)] | Literal["auto", "max"]
+
+
+class ExpectedTokens(Model):
+    """What the plan assumes that one trial uses."""
+
+    input: int = Field(60_000, ge=0)
+    output: int = Field(4_000, ge=0)
+
+
+class RunSettings(Model):
+    datasets: Names = ()
+    repetitions: Repetitions = 3
+    early_stopping: bool = False
+    seed: int = 0
+    smallest_lift: float = Field(0.10, gt=0, le=1)
+    metric: str | None = None
+    provider: str | None = None
+    concurrency: Concurrency = "auto"
+    retries: int = Field(2, ge=0, le=10)
+    noise: bool = False
+    prices: Path | None = None
+    expected_tokens: ExpectedTokens = Field(default_factory=ExpectedTokens)
+
+
+class DatasetSettings(Model):
+    """What differs from `[run]` on one dataset."""
+
+    repetitions: Repetitions | None = None
+    early_stopping: bool | None = None
+
+
+class AgentSettings(Model):
+    name: Names = ()
+    model: Names = ()
+    reasoning_effort: str | None = None
+    instructions: Names = ()
+    kwargs: dict[str, Any] = {}
+    env: dict[str, str] = {}
+
+
+class Treatment(Model):
+    """An arm adds servers and skills and can set nothing else."""
+
+    name: str = Field("treatment", pattern=r"^[A-Za-z][A-Za-z0-9_-]*$")
+    mcp_config: Paths = ()
+    skills: Paths = ()
+    ablate: bool = False
+
+    @model_validator(mode="after")
+    def _adds_something(self) -> Self:
+        if not self.mcp_config and not self.skills:
+            raise ValueError("it adds nothing; give 'mcp_config', 'skills' or both")
+        return self
+
+    def variable(self, suffix: str) -> str:
+        """The name of one of this treatment's variables, such as its `MODEL`."""
+        return f"{re.sub(r'\W', '_', self.name).upper()}_{suffix}"
+
+
+class ServerSettings(RoutingRules):
+    probe: Probe | None = None
+    tools: tuple[str, ...] | None = None
+
+
+class Spec(Model):
+    schema_version: Literal[1] = 1
+    run: RunSettings = Field(default_factory=RunSettings)
+    dataset: dict[str, DatasetSettings] = {}
+    agent: AgentSettings = Field(default_factory=AgentSettings)
+    treatment: Treatment
+    servers: dict[str, ServerSettings] = {}
+    limits: Limits = Field(default_factory=Limits)
+
+
+class Prices(Model):
+    schema_version: Literal[1] = 1
+    models: dict[str, Price]
+
+
+def load_spec(path: Path) -> Spec:
+    return parse(Spec, read_toml(path), path)
+
+
+def load_prices(path: Path) -> dict[str, Price]:
+    return parse(Prices, read_toml(path), path).models
+
+
+def treatment_servers(project: Project, spec: Spec, source: Path | str) -> tuple[Server, ...]:
+    """The servers of the spec's MCP configs, each with its sidecar, routing rules and probe."""
+    servers: dict[str, Server] = {}
+    for config in spec.treatment.mcp_config:
+        for server in read_mcp_config(project.root / config):
+            if server.name in servers:
+                raise InputError(f"{project.root / config}: server {server.name!r} is declared twice; rename one")
+            settings = spec.servers.get(server.name, ServerSettings())
+            _check_rule(settings.success, f"{source}: 'success' in [servers.{server.name}]")
+            servers[server.name] = server.model_copy(
+                update={
+                    "sidecar": server.sidecar
+                    or project.settings.sidecars.get(urlsplit(server.url or "").hostname or ""),
+                    "rules": RoutingRules(discovery_tools=settings.discovery_tools, success=settings.success),
+                    "probe": settings.probe,
+                    "tools": settings.tools,
+                }
+            )
+    for name in spec.servers.keys() - servers.keys():
+        raise InputError(f"{source}: [servers.{name}] is in no MCP config{suggestion(name, servers) or '; remove it'}")
+    return tuple(servers.values())
+
+
+def _check_rule(rule: str | None, where: str) -> None:
+    if rule is None:
+        return
+    import jq
+
+    try:
+        jq.compile(rule)
+    except ValueError as error:
+        raise InputError(f"{where} is not a jq filter: {str(error).splitlines()[0]}") from error
+
+
+def skill_folder(path: Path) -> Path:
+    """The folder of the skill at `path`, which may name its SKILL.md."""
+    folder = path.parent if path.name == "SKILL.md" else path
+    if not (folder / "SKILL.md").is_file():
+        raise InputError(f"{folder}: has no SKILL.md; name the folder that holds the skill's SKILL.md")
+    return folder.resolve()
+
+
+def check_specs(project: Project) -> list[str]:
+    """Every problem in the project's specs and in the files that they name."""
+    problems = []
+    for path in sorted(project.specs_dir.glob("*.toml")):
+        try:
+            spec = load_spec(path)
+            treatment_servers(project, spec, path)
+            for skill in spec.treatment.skills:
+                skill_folder(project.root / skill)
+            if spec.run.prices:
+                load_prices(project.root / spec.run.prices)
+            for name in {*spec.run.datasets, *spec.dataset}:
+                if not (project.tasks_dir / name).is_dir():
+                    raise InputError(f"{path}: no dataset {name!r} in {project.tasks_dir}; name one that is there")
+        except LiftbenchError as error:
+            problems.extend(str(error).splitlines())
+    return problems
