@@ -58,12 +58,12 @@ class ModelExchange(Timed):
     refused: str | None = Field(None, description="Why the gateway did not forward the request.")
     usage: Usage | None = Field(None, description="Absent when the reply stated none.")
     tools: tuple[str, ...] | None = Field(None, description="The tools offered; absent when as in the line before.")
-    skills: tuple[str, ...] = Field((), description="Watched skills that this request was the first to name.")
+    skills: tuple[str, ...] | None = Field(None, description="The skills that the prompt lists; absent likewise.")
     calls: tuple[ToolCall, ...] = ()
 
 
 class CheckerExchange(Timed):
-    """A request to the dataset's checker and its answer, each as parsed JSON (else null), never shortened."""
+    """A request to the dataset's checker and its answer, each as parsed JSON (else null). The answer is whole."""
 
     kind: Literal["checker"] = "checker"
     method: str

@@ -1,12 +1,32 @@
-"""An MCP server as a spec declares it."""
+"""An MCP server as a spec declares it, and the constant address at which an agent finds it."""
 
-from typing import Any, Literal
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from liftbench.files import Model
+from liftbench.errors import InputError, suggestion
+from liftbench.files import Model, parse, read_json, read_toml
 from liftbench.project import Sidecar
 from liftbench.records import RoutingRules
+
+RELAY_PORT = 8791
+VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
+SENSITIVE = re.compile("auth|cookie|credential|key|pass|secret|token", re.IGNORECASE)
+TRANSPORTS = {"http": "streamable-http", "streamablehttp": "streamable-http", "sse": "sse", "stdio": "stdio"}
+ENTRY_KEYS = ("name", "transport", "type", "url", "headers", "command", "args", "env", "disabled")
+# What other MCP clients keep in these files for their own prompts and displays.
+IGNORED_KEYS = ("alwaysAllow", "autoApprove", "description", "timeout", "trust")
+# Harbor's config has no `env` for a server and is stored verbatim, so this fetches the real command line from the door.
+LAUNCHER = (
+    f"exec 3<>/dev/tcp/127.0.0.1/{RELAY_PORT} || exit; "
+    r"""printf 'GET /launch HTTP/1.0\r\nHost: %s\r\n\r\n' "$0" >&3; """
+    r"""while read -r line <&3 && [ "$line" != $'\r' ]; do :; done; """
+    r'''IFS= read -rd '' script <&3; exec 3<&-; eval "$script"'''
+)
 
 
 class Probe(Model):
@@ -17,7 +37,9 @@ class Probe(Model):
 
 
 class Server(Model):
-    name: str
+    """Its texts may hold secrets as the user typed them, so store only what `as_harbor` gives."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,62}$")
     transport: Literal["streamable-http", "sse", "stdio"] = "streamable-http"
     url: str | None = None
     headers: dict[str, str] = Field(default={}, description="Values may hold ${VARIABLE}; only the gateway fills them.")
@@ -32,3 +54,118 @@ class Server(Model):
     @property
     def kind(self) -> Literal["sidecar", "stdio", "remote"]:
         return "stdio" if self.transport == "stdio" else "sidecar" if self.sidecar else "remote"
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        needed, *unused = ("command", "url", "headers") if self.kind == "stdio" else ("url", "command", "args", "env")
+        if not getattr(self, needed):
+            raise ValueError(f"a {self.transport} server needs {needed!r}; add it")
+        if extra := [key for key in unused if getattr(self, key)]:
+            raise ValueError(f"{extra[0]!r} has no effect on a {self.transport} server; remove it")
+        if self.url and not VARIABLE.search(self.url) and not is_web_url(self.url):
+            raise ValueError("'url' is not an http:// or https:// address with a valid port; correct it")
+        if any("${" in VARIABLE.sub("", text) for text in self._texts()):
+            raise ValueError("a value holds '${' but no variable; write ${NAME} or ${NAME:-default}")
+        if any(not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in self.env):
+            raise ValueError("a key of 'env' is not a variable's name; use letters, digits and '_'")
+        return self
+
+    def _texts(self) -> Iterator[str]:
+        yield from (self.url or "", self.command or "", *self.args, *self.headers.values(), *self.env.values())
+
+    @property
+    def address(self) -> str | None:
+        """Where a sandbox reaches the door for this server. A stdio command that needs nothing filled in has none."""
+        if self.kind == "sidecar":
+            return self.url
+        if self.kind == "stdio" and not self.env and not any(map(VARIABLE.search, self._texts())):
+            return None
+        return f"http://{_label(self.name)}.mcp.internal:{RELAY_PORT}/mcp"
+
+    def filled(self, variables: Mapping[str, str]) -> Self:
+        """This server with each ${VARIABLE} replaced. An unset one with no default is an error."""
+
+        def value(reference: re.Match[str]) -> str:
+            name, default = reference.groups()
+            found: str | None = variables.get(name) or default
+            if found is None:
+                raise InputError(f"the MCP server {self.name!r} needs {name}; export it or put it in .env.local")
+            return found
+
+        def fill(text: str) -> str:
+            return VARIABLE.sub(value, text)
+
+        url = self.url and fill(self.url)
+        headers = {name: fill(text).strip() for name, text in self.headers.items()}
+        if url and not is_web_url(url):
+            raise InputError(f"the MCP server {self.name!r}: its variables give no http(s):// address; correct them")
+        if not all(f"{name}{text}".isprintable() for name, text in headers.items()):
+            raise InputError(f"the MCP server {self.name!r}: a header holds a line break or control code; remove it")
+        env = {name: fill(text) for name, text in self.env.items()}
+        launch = {"command": self.command and fill(self.command), "args": tuple(map(fill, self.args)), "env": env}
+        return self.model_copy(update={"url": url, "headers": headers, **launch})
+
+    def secrets(self, variables: Mapping[str, str]) -> set[str]:
+        """The values, named like credentials, that this server is given."""
+        filled = self.filled(variables)
+        url = urlsplit(filled.url or "")
+        named = [(name, variables.get(name, "")) for text in self._texts() for name, _ in VARIABLE.findall(text)]
+        named += [(name, text.rpartition(" ")[2]) for name, text in filled.headers.items()]
+        named += [*filled.env.items(), *parse_qsl(url.query), ("password", url.password or "")]
+        return {text for name, text in named if text and SENSITIVE.search(name)}
+
+
+def _label(name: str) -> str:
+    return re.sub("[^a-z0-9]", "-", name.lower())
+
+
+def is_web_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def as_harbor(server: Server) -> dict[str, Any]:
+    """The entry for Harbor's `mcp_servers`: a constant address, and no header or variable."""
+    entry = {"name": server.name, "transport": server.transport}
+    if server.kind != "stdio":
+        return entry | {"url": server.address}
+    if server.address is None:
+        return entry | {"command": server.command, "args": list(server.args)}
+    # The launcher ignores the words after the host. They show readers, and the drift check, what is run.
+    shown = [VARIABLE.sub(r"$\1", word) for word in (server.command or "", *server.args)]
+    return entry | {"command": "bash", "args": ["-c", LAUNCHER, urlsplit(server.address).hostname, *shown]}
+
+
+def read_mcp_config(path: Path) -> list[Server]:
+    """Read the usual `mcpServers` file or Harbor's `mcp_servers`, as JSON or TOML."""
+    data = read_toml(path) if path.suffix.lower() == ".toml" else read_json(path)
+    tables = [table for table in (data, isinstance(data, dict) and data.get("environment")) if isinstance(table, dict)]
+    keys = ("mcpServers", "mcp_servers", "servers")
+    entries = next((table[key] for table in tables for key in keys if key in table), None)
+    if isinstance(entries, dict):
+        entries = [entry | {"name": name} if isinstance(entry, dict) else entry for name, entry in entries.items()]
+    example = '{"mcpServers": {"NAME": {"url": "..."}}}'
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{path}: holds no table of MCP servers; write {example}")
+    servers = [_server(entry, path) for entry in entries if entry.get("disabled") is not True]
+    if not servers:
+        raise InputError(f"{path}: no MCP server is enabled; write {example}")
+    names = [_label(server.name) for server in servers]
+    if twins := [server.name for server, name in zip(servers, names, strict=True) if names.count(name) > 1]:
+        raise InputError(f"{path}: agents cannot tell apart the servers {', '.join(map(repr, twins))}; rename one")
+    return servers
+
+
+def _server(entry: dict[str, Any], path: Path) -> Server:
+    source = f"{path}: server {entry.get('name', 'with no name')!r}"
+    if unknown := [key for key in entry if key not in ENTRY_KEYS + IGNORED_KEYS]:
+        raise InputError(f"{source}: unknown key {unknown[0]!r}{suggestion(unknown[0], ENTRY_KEYS) or '; remove it'}")
+    by_url = "sse" if str(entry.get("url")).partition("?")[0].rstrip("/").endswith("/sse") else "http"
+    stated = str(entry.get("transport") or entry.get("type") or ("stdio" if entry.get("command") else by_url))
+    if (transport := TRANSPORTS.get(re.sub("[^a-z]", "", stated.lower()))) is None:
+        raise InputError(f"{source}: no transport {stated!r}; use 'http', 'sse' or 'stdio'")
+    fields = {key: value for key, value in entry.items() if key in Server.model_fields and value is not None}
+    return parse(Server, fields | {"transport": transport}, source)

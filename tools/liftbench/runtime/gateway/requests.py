@@ -1,0 +1,74 @@
+"""What a request to a model offers, and whether it asks the provider for more than inference."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from liftbench.runtime.gateway.bodies import table, tables, text
+
+# The kinds of tool that the agent runs itself. Any other, known or not, is taken to run at the provider.
+CLIENT_TOOLS = re.compile(
+    r"function|custom|namespace|local_shell|apply_patch|tool_search\w*|computer\w*|(bash|text_editor|memory)_\d+"
+)
+PROVIDER_KEYS = ("background", "container", "fallbacks", "mcp_servers", "models", "plugins", "prompt")
+SKILL_LIST = re.compile(r"(?:available skills|skills are available)[^\n]*\n+((?:[^\n]+\n?)+)", re.IGNORECASE)
+SKILL_ENTRY = re.compile(r"^- ([\w.:-]+?)(?::(?: |$)|$)", re.MULTILINE)
+
+
+def _blocks(body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Every message and every part of one, on any wire."""
+    level = [body]
+    while level:
+        keys = ("system", "messages", "input", "content", "output")
+        level = [child for parent in level for key in keys for child in tables(parent.get(key))]
+        yield from level
+
+
+def _tools(holder: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    for tool in tables(holder.get("tools")):
+        name = prefix + text(tool.get("name") or table(tool.get("function")).get("name") or tool.get("type"))
+        if tool.get("type") == "namespace" and not prefix:
+            yield from _tools(tool, f"{name}__")
+        else:
+            yield name, tool
+
+
+def offered_tools(body: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each tool by name, with those that a tool search has added to the conversation."""
+    return dict(_every_tool(body))
+
+
+def _every_tool(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for holder in (body, *tables(body.get("input"))):
+        yield from _tools(holder)
+
+
+def texts(body: dict[str, Any]) -> Iterator[str]:
+    """The instructions and messages, without what tools returned."""
+    for block in (body, *_blocks(body)):
+        if block.get("role") != "tool" and block.get("type") != "tool_result":
+            keys = ("instructions", "system", "input", "content", "text")
+            yield from (block[key] for key in keys if isinstance(block.get(key), str))
+
+
+def listed_skills(body: dict[str, Any]) -> tuple[str, ...]:
+    lists = (found for passage in texts(body) for found in SKILL_LIST.findall(passage))
+    return tuple(dict.fromkeys(name for found in lists for name in SKILL_ENTRY.findall(found)))
+
+
+def beyond_inference(body: dict[str, Any]) -> str | None:
+    """What the request would have the provider run or fetch, if anything."""
+    for _, tool in _every_tool(body):
+        kind = text(tool.get("type") or "custom")
+        local_shell = kind == "shell" and table(tool.get("environment")).get("type") == "local"
+        if (not CLIENT_TOOLS.fullmatch(kind) and not local_shell) or "tools" in tool:
+            return f"the provider-hosted tool {kind!r}"
+    for key in body:
+        if (key in PROVIDER_KEYS and body[key]) or key == "web_search_options":
+            return f"the option {key!r}"
+    for block in _blocks(body):
+        image = block.get("image_url")
+        for url in (table(image).get("url", image), block.get("file_url"), table(block.get("source")).get("url")):
+            if isinstance(url, str) and not url.startswith("data:"):
+                return "a file that the provider would fetch from the web"
+    return None

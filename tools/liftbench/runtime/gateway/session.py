@@ -1,0 +1,162 @@
+"""One trial's door: routes each request by its host, and knows what went wrong behind it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from aiohttp import web
+from yarl import URL
+
+from liftbench.errors import InputError
+from liftbench.records import Usage
+from liftbench.runtime.gateway.bodies import TooLarge, text
+from liftbench.runtime.gateway.checker import CheckerRoute
+from liftbench.runtime.gateway.mcp import McpRoute
+from liftbench.runtime.gateway.model import ModelRoute
+from liftbench.runtime.gateway.recorder import Recorder
+from liftbench.runtime.gateway.sidecars import Instance
+from liftbench.runtime.wiring import MODEL_PORT, Door
+from liftbench.vocabulary import Limit
+
+type Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+LOOPBACK = ("127.0.0.1", "localhost")
+GRACE_SECONDS = 1
+# What an agent sends wrong is answered, and is no news for the operator's terminal.
+_QUIET = logging.Logger(__name__, logging.CRITICAL + 1)
+
+
+class Session:
+    """Read its results after its block ends: only then is every exchange finished."""
+
+    def __init__(self, socket: Path, records: Path, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self._socket = socket
+        self._records = records
+        self._handlers: dict[str, Handler] = {}
+        self._ports: set[int] = set()
+        self._model: ModelRoute | None = None
+        self._routes: dict[McpRoute | CheckerRoute, Instance | None] = {}
+        self._requests: dict[asyncio.Task[object], str] = {}
+        self._watching = True
+        self._fault: str | None = None
+
+    @property
+    def door(self) -> Door:
+        hosts = tuple(host for host in self._handlers if host not in LOOPBACK)
+        return Door(self._socket, hosts, tuple(sorted(self._ports)), self._records)
+
+    @property
+    def usage(self) -> Usage | None:
+        """Absent with no model, and when any reply stated no usage."""
+        return self._model.meter.usage if self._model else None
+
+    @property
+    def limit(self) -> Limit | None:
+        """The trial's own cap, if it refused the agent a request."""
+        return self._model.limit if self._model else None
+
+    @property
+    def key_rejected(self) -> bool:
+        """The credential is wrong or out of credit, so no other trial can do better."""
+        return bool(self._model and self._model.key_rejected)
+
+    @property
+    def stopped(self) -> bool:
+        """The observer ended the access to the model."""
+        return self.recorder.stopped
+
+    @property
+    def fault(self) -> str | None:
+        """An infrastructure failure while the agent worked. The trial's reward then says nothing about the agent."""
+        if self._fault or not self._watching:
+            return self._fault or self.recorder.fault
+        parts = (*self._routes.values(), *self._routes, self._model, self.recorder)
+        return next((fault for part in parts if part and (fault := part.fault)), None)
+
+    def close_model(self) -> None:
+        """The agent's phase has ended: the model closes, and what fails later cannot have changed the result."""
+        self._fault, self._watching = self.fault, False
+        if self._model:
+            self._model.open = False
+
+    def open_model(self) -> None:
+        """A further step of the agent's begins."""
+        self._watching = True
+        if self._model:
+            self._model.open = True
+
+    def add(self, address: str, handler: Handler, instance: Instance | None = None) -> None:
+        url = URL(address)
+        host = url.host or ""
+        if host in self._handlers or host in LOOPBACK:
+            raise InputError(f"two things behind the gateway have the host {host!r}; give each sidecar its own name")
+        self._handlers[host] = handler
+        self._ports.add(url.port or 80)
+        if isinstance(handler, McpRoute | CheckerRoute):
+            self._routes[handler] = instance
+
+    def add_model(self, model: ModelRoute) -> None:
+        self._model = model
+        self._handlers |= dict.fromkeys(LOOPBACK, model)
+        self._ports.add(MODEL_PORT)
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        protocols = web.Server(self._handle, access_log=None, logger=_QUIET)
+        listener = await asyncio.get_running_loop().create_unix_server(protocols, self._socket)
+        # The folder above is private; a container's relay, which is given only this one, may run as any user.
+        self._socket.chmod(0o666)
+        try:
+            yield
+        finally:
+            listener.close()
+            self.close_model()
+            self._handlers.clear()
+            try:
+                if working := [task for task, method in self._requests.items() if method == "POST"]:
+                    await asyncio.wait(working, timeout=GRACE_SECONDS)
+            finally:
+                self._abandon_calls()
+                for task in self._requests:
+                    task.cancel()
+                for connection in protocols.connections:
+                    connection.force_close()
+                if self._requests:
+                    await asyncio.wait(self._requests)
+
+    def _abandon_calls(self) -> None:
+        for route, instance in self._routes.items():
+            if isinstance(route, McpRoute):
+                busy = any(call.method == "tools/call" for call in route.calls.pending)
+                route.calls.fail(route.calls.pending, "the trial ended before the answer")
+            else:
+                busy = route.busy > 0
+            if busy and instance:
+                instance.retire("was restarted, because a call outlived another trial")
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        handler = self._handlers.get(_host(request.headers))
+        task = asyncio.current_task()
+        if handler is None or task is None:
+            return web.Response(status=404, text="liftbench gateway: no such host in this trial")
+        self._requests[task] = request.method
+        try:
+            if request.headers.get("Expect", "").lower() == "100-continue":
+                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            return await handler(request)
+        except TooLarge as error:
+            return web.Response(status=413, text=f"liftbench gateway: {error}")
+        except (ConnectionError, web.RequestPayloadError, RecursionError):
+            return web.Response(status=400, text="liftbench gateway: the request could not be read")
+        except Exception as error:
+            self._fault = f"the gateway failed: {type(error).__name__}: {text(error)}"
+            raise
+        finally:
+            del self._requests[task]
+
+
+def _host(headers: Mapping[str, str]) -> str:
+    return headers.get("Host", "").partition(":")[0].lower()
