@@ -159,6 +159,8 @@ class ModelEndpoint:
     base_url: str = field(repr=False)
     """As in OPENAI_BASE_URL (with `/v1`) or ANTHROPIC_BASE_URL (without)."""
     credential: Credential | None = None
+    socket: Path | None = None
+    """A unix socket to dial in place of the URL's host."""
 
 
 def model_endpoint(model: str, wire: Wire, variables: Mapping[str, str]) -> ModelEndpoint:

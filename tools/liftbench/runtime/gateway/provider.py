@@ -45,7 +45,7 @@ class ModelProvider:
         self.endpoint = endpoint
         self.secrets: set[str] = set()
         self._base = host_url(endpoint.base_url)
-        self._http = upstreams.for_model(self._base)
+        self._http = upstreams.for_model(self._base, endpoint.socket)
         self._token: Token | None = None
         self._renewing = asyncio.Lock()
 

@@ -5,10 +5,10 @@ import contextvars
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-from aiohttp import ClientSession, UnixConnector
+from aiohttp import ClientSession
 
 from liftbench.project import Sidecar
-from liftbench.runtime.gateway.upstream import KEEPALIVE_SECONDS, client
+from liftbench.runtime.gateway.upstream import socket_client
 from liftbench.runtime.providers import Service
 
 type StartService = Callable[[str, Sidecar], AbstractAsyncContextManager[Service]]
@@ -78,11 +78,9 @@ class Sidecars:
     async def _hold(self, name: str, sidecar: Sidecar, started: asyncio.Future[Instance]) -> None:
         stop = asyncio.Event()
         try:
-            async with self._start(name, sidecar) as service:
-                connector = UnixConnector(str(service.socket), limit=0, keepalive_timeout=KEEPALIVE_SECONDS)
-                async with client(connector) as http:
-                    started.set_result(Instance(name, service, http, stop))
-                    await stop.wait()
+            async with self._start(name, sidecar) as service, socket_client(service.socket) as http:
+                started.set_result(Instance(name, service, http, stop))
+                await stop.wait()
         except Exception as error:
             if started.done():
                 raise

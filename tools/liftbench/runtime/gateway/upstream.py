@@ -2,8 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
-from aiohttp import BaseConnector, ClientError, ClientSession, ClientTimeout, DummyCookieJar, TCPConnector, web
+from aiohttp import (
+    BaseConnector,
+    ClientError,
+    ClientSession,
+    ClientTimeout,
+    DummyCookieJar,
+    TCPConnector,
+    UnixConnector,
+    web,
+)
 from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError, ProxyType
 from yarl import URL
 
@@ -22,29 +32,37 @@ OWN_HEADERS = frozenset(
 )
 
 
-def client(connector: BaseConnector) -> ClientSession:
+def _client(connector: BaseConnector) -> ClientSession:
     """A client that keeps no cookies, since trials share it."""
     timeout = ClientTimeout(total=None, sock_connect=CONNECT_SECONDS)
     return ClientSession(connector=connector, timeout=timeout, cookie_jar=DummyCookieJar())
 
 
+def socket_client(socket: Path) -> ClientSession:
+    return _client(UnixConnector(str(socket), limit=0, keepalive_timeout=KEEPALIVE_SECONDS))
+
+
 class Upstreams:
-    """Two pools of connections: direct, and through the operator's proxy."""
+    """The run's pools of connections. Only a model that is not on this machine goes through the operator's proxy."""
 
     def __init__(self, proxy: str | None) -> None:
-        self.direct = self._proxied = client(TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_SECONDS))
-        if proxy:
-            via = Proxy.parse(proxy)
+        via = Proxy.parse(proxy) if proxy else None
+        self.direct = self._proxied = _client(TCPConnector(limit=0, keepalive_timeout=KEEPALIVE_SECONDS))
+        self._sockets: list[ClientSession] = []
+        if via:
             kind = ProxyType.HTTP if via.scheme == "http" else ProxyType.SOCKS5
             route = via.host, via.port, kind, via.username, via.password, via.resolves_names
-            self._proxied = client(ProxyConnector(*route, limit=0, keepalive_timeout=KEEPALIVE_SECONDS))
+            self._proxied = _client(ProxyConnector(*route, limit=0, keepalive_timeout=KEEPALIVE_SECONDS))
 
-    def for_model(self, url: URL) -> ClientSession:
+    def for_model(self, url: URL, socket: Path | None) -> ClientSession:
+        if socket:
+            self._sockets.append(socket_client(socket))
+            return self._sockets[-1]
         return self.direct if means_loopback(url.host or "") else self._proxied
 
     async def close(self) -> None:
-        await self.direct.close()
-        await self._proxied.close()
+        for pool in (self.direct, self._proxied, *self._sockets):
+            await pool.close()
 
 
 def host_url(url: str) -> URL:
