@@ -15,7 +15,7 @@ SKILL_LIST = re.compile(r"(?:available skills|skills are available)[^\n]*\n+((?:
 SKILL_ENTRY = re.compile(r"^- ([\w.:-]+?)(?::(?: |$)|$)", re.MULTILINE)
 
 
-def _blocks(body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def blocks(body: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Every message and every part of one, on any wire."""
     level = [body]
     while level:
@@ -45,7 +45,7 @@ def _every_tool(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def texts(body: dict[str, Any]) -> Iterator[str]:
     """The instructions and messages, without what tools returned."""
-    for block in (body, *_blocks(body)):
+    for block in (body, *blocks(body)):
         if block.get("role") != "tool" and block.get("type") != "tool_result":
             keys = ("instructions", "system", "input", "content", "text")
             yield from (block[key] for key in keys if isinstance(block.get(key), str))
@@ -66,7 +66,7 @@ def beyond_inference(body: dict[str, Any]) -> str | None:
     for key in body:
         if (key in PROVIDER_KEYS and body[key]) or key == "web_search_options":
             return f"the option {key!r}"
-    for block in _blocks(body):
+    for block in blocks(body):
         image = block.get("image_url")
         for url in (table(image).get("url", image), block.get("file_url"), table(block.get("source")).get("url")):
             if isinstance(url, str) and not url.startswith("data:"):

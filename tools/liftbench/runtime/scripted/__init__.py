@@ -1,0 +1,6 @@
+"""A model endpoint for tests that plays a script, on the Chat Completions, Responses and Messages wires."""
+
+from liftbench.runtime.scripted.endpoint import Endpoint, Request, running, serve
+from liftbench.runtime.scripted.script import Script, read_script
+
+__all__ = ["Endpoint", "Request", "Script", "read_script", "running", "serve"]

@@ -1,0 +1,142 @@
+"""Finds a request's place in the script, and turns a step into a move of the agent that sent it.
+
+Each call's id says which step made it, so the conversation itself is the only state.
+"""
+
+import json
+import re
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from liftbench.runtime.gateway.bodies import table, tables
+from liftbench.runtime.gateway.requests import blocks, listed_skills, offered_tools, texts
+from liftbench.runtime.scripted.script import Rule, Step
+
+SHELL_TOOLS = ("exec_command", "shell_command", "Bash", "bash", "shell")
+SKILL_TOOLS = ("Skill", "load_skill")
+CALL_ID = re.compile(r"call_r(\d+)_s(\d+)(_search)?_")
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: Any
+    kind: Literal["function", "javascript", "search"] = "function"
+    namespace: str | None = None
+
+
+type Move = str | Call
+
+
+@dataclass(frozen=True)
+class Place:
+    rule: int
+    step: int = 0
+    searched: bool = False
+    """This step's tool has been searched for."""
+
+
+def call_id(place: Place, call: Call, unique: str) -> str:
+    searching = call.kind == "search" or call.name == "ToolSearch"
+    return f"call_r{place.rule}_s{place.step}{'_search' if searching else ''}_{unique}"
+
+
+def _plain(name: str) -> str:
+    """Agents differ in which marks of a name they keep."""
+    return re.sub(r"\W", "_", name)
+
+
+class Conversation:
+    def __init__(self, body: dict[str, Any]) -> None:
+        self.body = body
+        self.tools = offered_tools(body)
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(texts(self.body))
+
+    def resumed(self) -> Place | None:
+        """The place after the last call that has been answered."""
+        ids = (block.get(key) for block in blocks(self.body) for key in ("call_id", "tool_call_id", "tool_use_id"))
+        found = (match.groups() for value in ids if (match := CALL_ID.match(str(value))))
+        places = [Place(int(rule), int(step) + (not search), bool(search)) for rule, step, search in found]
+        return max(places, key=lambda place: (place.step, place.searched), default=None)
+
+    def meets(self, rule: Rule) -> bool:
+        return (
+            (rule.prompt is None or rule.prompt in self.text)
+            and (rule.model is None or rule.model == self.body.get("model"))
+            and (rule.tool is None or rule.tool in self.tools)
+            and (rule.skill is None or rule.skill in listed_skills(self.body))
+            and (rule.server is None or self._has_server(rule.server))
+        )
+
+    def _has_server(self, server: str) -> bool:
+        """An agent that defers its tools names their server in its prompt, or in the tool that searches or runs them."""
+        prefix = re.escape(f"mcp__{server}").replace(r"\-", "[-_]").replace(r"\.", "[._]")
+        described = json.dumps([*self.tools.items()]).replace(r"\n", " ")
+        name = rf"\b{prefix}(?:__|(?![\w-]))"
+        return bool(re.search(name, described) or re.search(rf"^(?:- )?{name}", self.text, re.MULTILINE))
+
+    def move(self, step: Step, searched: bool) -> Move:
+        if step.answer is not None:
+            forced = table(self.body.get("tool_choice"))
+            name = table(forced.get("function", forced)).get("name")
+            return Call(name, step.answer) if name else json.dumps(step.answer)
+        # Agents also ask for such things as a title, with no tools.
+        if step.say is not None or not self.tools:
+            return "OK" if step.say is None else step.say
+        if step.shell is not None:
+            return self._shell(step.shell)
+        if step.skill is not None:
+            return self._with_one_argument(SKILL_TOOLS, step.skill) or self._shell(
+                f"cat {self._skill_file(step.skill)}"
+            )
+        if step.server is None:
+            return Call(step.tool or "", step.arguments)
+        return self._mcp(f"mcp__{step.server}", step.tool or "", step.arguments, searched)
+
+    def _with_one_argument(self, candidates: tuple[str, ...], value: str) -> Call | None:
+        for name in candidates:
+            if tool := self.tools.get(name):
+                tool = table(tool.get("function", tool))
+                schema = table(tool.get("parameters") or tool.get("input_schema"))
+                return Call(name, {next(iter(schema.get("required") or schema.get("properties") or ["input"])): value})
+        return None
+
+    def _shell(self, command: str) -> Call:
+        offered = self._with_one_argument(SHELL_TOOLS, command)
+        return offered or self._javascript("exec_command", {"cmd": command}) or Call("shell", {"command": command})
+
+    def _javascript(self, name: str, arguments: Any) -> Call | None:
+        if table(self.tools.get("exec")).get("type") != "custom":
+            return None
+        return Call("exec", f"text(await tools.{_plain(name)}({json.dumps(arguments)}));", "javascript")
+
+    def _skill_file(self, skill: str) -> str:
+        entry = re.search(rf"^- {re.escape(skill)}:.*\(file: ([^\n]+)\)$", self.text, re.MULTILINE)
+        if entry is None:
+            return f"~/.agents/skills/{shlex.quote(skill)}/SKILL.md"
+        alias, _, rest = entry[1].partition("/")
+        root = re.search(rf"^- `{re.escape(alias)}` = `([^`]+)`", self.text, re.MULTILINE)
+        return shlex.quote(f"{root[1]}/{rest}" if root else entry[1])
+
+    def _mcp(self, prefix: str, tool: str, arguments: Any, searched: bool) -> Call:
+        wanted = f"{prefix}__{tool}"
+        holders = (self.body, *tables(self.body.get("input")))
+        for space in (space for holder in holders for space in tables(holder.get("tools"))):
+            for member in tables(space.get("tools")):
+                if _plain(f"{space.get('name')}__{member.get('name')}") == _plain(wanted):
+                    return Call(member["name"], arguments, namespace=space["name"])
+        if name := next((name for name in self.tools if _plain(name) == _plain(wanted)), None):
+            return Call(name, arguments)
+        if scripted := self._javascript(wanted, arguments):
+            return scripted
+        sent = re.sub(r"[^\w-]", "_", wanted)
+        if not searched and "tool_search" in self.tools:
+            return Call("tool_search", {"query": re.sub(r"[\W_]+", " ", wanted).strip(), "limit": 8}, "search")
+        if not searched and "ToolSearch" in self.tools:
+            return Call("ToolSearch", {"query": f"select:{sent}"})
+        return Call(sent, arguments)

@@ -1,0 +1,129 @@
+"""Serves a script on loopback, and keeps the log of what was asked."""
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from aiohttp import web
+from anyio.from_thread import start_blocking_portal
+
+from liftbench.exchanges import Wire
+from liftbench.files import Model, parse
+from liftbench.runtime.gateway.bodies import loads, table
+from liftbench.runtime.gateway.provider import PATHS, PROBE_PROMPT
+from liftbench.runtime.scripted.conversation import Conversation, Place, call_id
+from liftbench.runtime.scripted.script import Script, Step
+from liftbench.runtime.scripted.wires import REPLIES, Turn, event_stream
+
+ANY_KEY = "scripted-endpoint-key"
+ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
+
+
+class Request(Model):
+    """One line of the log. It holds no header, and so no key."""
+
+    wire: Wire
+    probe: bool
+    """It is liftbench's preflight, which no rule answers."""
+    status: int
+    rule: int | None
+    step: int | None
+    tools: tuple[str, ...]
+    body: dict[str, Any]
+
+
+class Endpoint:
+    url: str
+
+    def __init__(self, script: Script, log: Callable[[Request], object] | None) -> None:
+        self.script = script
+        self.requests: list[Request] = []
+        """The log, unless another was given."""
+        self._log = log or self.requests.append
+        self._errors_given: Counter[tuple[int, int]] = Counter()
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What points a run at this endpoint."""
+        key = self.script.key or ANY_KEY
+        urls = {"OPENAI_BASE_URL": f"{self.url}/v1", "ANTHROPIC_BASE_URL": self.url}
+        return urls | {"OPENAI_API_KEY": key, "ANTHROPIC_API_KEY": key}
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        if request.headers.get("Upgrade"):
+            return _error(426, "no WebSocket here")
+        if request.path.endswith("/messages/count_tokens"):
+            return web.json_response({"input_tokens": self.script.tokens.input})
+        wire = next((wire for wire, path in PATHS.items() if request.path.endswith(path.removeprefix("/v1"))), None)
+        if wire is None or request.method != "POST":
+            return _error(404, f"POST to one of {', '.join(PATHS.values())}")
+        conversation = Conversation(table(loads(await request.content.read())))
+        probe, body = PROBE_PROMPT in conversation.text, conversation.body
+        offered = request.headers.get("x-api-key") or request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if self.script.key is not None and offered != self.script.key:
+            place, step = None, Step(status=401)
+        else:
+            place, step = (None, Step(say="OK")) if probe else self._next(conversation)
+        where = {"rule": place and place.rule, "step": place and place.step}
+        status, tools = step.status or 200, tuple(conversation.tools)
+        self._log(Request(wire=wire, probe=probe, status=status, tools=tools, body=body, **where))
+        await asyncio.sleep(step.delay)
+        if step.status:
+            return _error(step.status, "a scripted error" if place else "the script wants another key")
+        move, turn_id = conversation.move(step, bool(place and place.searched)), os.urandom(6).hex()
+        if place and not isinstance(move, str):
+            turn_id = call_id(place, move, turn_id)
+        tokens = self.script.tokens if step.tokens is None else step.tokens or None
+        whole, stream = REPLIES[wire](Turn(turn_id, body, move, tokens))
+        if body.get("stream"):
+            return web.Response(text=event_stream(wire, stream), content_type="text/event-stream")
+        return web.json_response(whole)
+
+    def _next(self, conversation: Conversation) -> tuple[Place | None, Step]:
+        rules = self.script.rules
+        fitting = (Place(number) for number, rule in enumerate(rules) if conversation.meets(rule))
+        place = conversation.resumed() or next(fitting, None)
+        if place is None or place.rule >= len(rules):
+            return None, Step(say="No rule of the script fits this request.")
+        for step in rules[place.rule].steps[place.step :]:
+            if step.times is None:
+                return place, step
+            self._errors_given[place.rule, place.step] += 1
+            if self._errors_given[place.rule, place.step] <= step.times:
+                return place, step
+            place = replace(place, step=place.step + 1)
+        return place, Step(say="Done.")
+
+
+def _error(status: int, message: str) -> web.Response:
+    error = {"type": ERROR_TYPES.get(status, "api_error"), "message": message}
+    return web.json_response({"type": "error", "error": error}, status=status)
+
+
+@asynccontextmanager
+async def serve(
+    script: Script | Mapping[str, Any], port: int = 0, log: Callable[[Request], object] | None = None
+) -> AsyncIterator[Endpoint]:
+    endpoint = Endpoint(parse(Script, script, "the script"), log)
+    server = web.Server(endpoint.handle, access_log=None, handler_cancellation=True)
+    runner = web.ServerRunner(server, shutdown_timeout=0.05)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        endpoint.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        yield endpoint
+    finally:
+        await runner.cleanup()
+
+
+@contextmanager
+def running(
+    script: Script | Mapping[str, Any], port: int = 0, log: Callable[[Request], object] | None = None
+) -> Iterator[Endpoint]:
+    """`serve` on a thread of its own, for code that blocks."""
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(serve(script, port, log)) as endpoint:
+        yield endpoint
