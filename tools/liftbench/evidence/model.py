@@ -24,7 +24,7 @@ class ToolUse(Model):
     succeeded: int
     repeated: int = Field(0, description="Calls with the same arguments as an earlier one.")
     led_to_execution: int = Field(0, description="Successful discovery calls that a successful execution followed.")
-    shell_fallbacks: int = Field(0, description="Failed calls after which the agent's next action was the shell.")
+    shell_fallbacks: int | None = Field(0, description="Failed calls after which the next action was the shell.")
 
 
 class Use(Model):

@@ -1,0 +1,105 @@
+"""Counts a trial's calls of MCP tools, and finds the skills that it loaded."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from pydantic_core import from_json
+
+from liftbench.errors import InputError
+from liftbench.evidence.model import ToolUse
+from liftbench.evidence.traces.trace import Call, plain_name
+from liftbench.records import RoutingRules
+
+NO_RULES = RoutingRules.model_construct()
+_LONGEST_NAME = 128
+_BAD_ARGUMENTS = r"(?i)invalid|validation|unknown.(tool|operation)|tool.{0,80} not found|field required|-3260[012]"
+_PRINTS_A_SKILL = r"\b(?:cat|sed|head|tail|less|more|nl|bat|awk)\s[^|;&>\n]{0,500}?([\w.-]{1,100})/SKILL\.md"
+_FRONT_MATTER = r"""(?m)^[\d \t→]{0,12}---\s*\n(?:.*\n){0,8}?[\d \t→]{0,12}name: *["']?([\w.-]{1,100})"""
+
+
+def count_calls(calls: Sequence[Call], rules: Mapping[str, RoutingRules]) -> list[ToolUse]:
+    """Count by tool. `calls` are in order, and those with no server show what the agent did in between."""
+    counts = defaultdict[tuple[str, str, bool], Counter[str]](Counter)
+    seen = set()
+    awaiting_execution = defaultdict[str, list[Counter[str]]](list)
+    for call, following in zip(calls, [*calls[1:], None], strict=False):
+        if call.server is None:
+            continue
+        rule = rules.get(call.server, NO_RULES)
+        discovery = plain_name(call.name) in map(plain_name, rule.discovery_tools)
+        count = counts[call.server[:_LONGEST_NAME], call.name[:_LONGEST_NAME], discovery]
+        key = (call.server, call.name, json.dumps(call.arguments, sort_keys=True))
+        succeeded = _succeeded(call, rule.success)
+        count["attempted"] += 1
+        count["succeeded"] += succeeded
+        count["valid"] += succeeded or (call.failed is not None and not re.search(_BAD_ARGUMENTS, call.output[:2000]))
+        count["repeated"] += key in seen
+        count["shell_fallbacks"] += not succeeded and following is not None and following.is_shell
+        seen.add(key)
+        if succeeded and discovery:
+            awaiting_execution[call.server].append(count)
+        elif succeeded:
+            for earlier in awaiting_execution.pop(call.server, ()):
+                earlier["led_to_execution"] += 1
+    return [
+        ToolUse(server=server, tool=tool, discovery=discovery, **count)
+        for (server, tool, discovery), count in sorted(counts.items())
+    ]
+
+
+def _succeeded(call: Call, rule: str | None) -> bool:
+    if call.failed is not False:
+        return False
+    structured = call.structured
+    if structured is None and call.output.startswith("{"):
+        # Some agents keep only a result's text, which then is its structured content.
+        with suppress(ValueError):
+            structured = from_json(call.output)
+    if rule is None:
+        return not (isinstance(structured, dict) and _reports_an_error(structured))
+    result = {"isError": False, "content": [{"type": "text", "text": call.output}], "structuredContent": structured}
+    try:
+        return success_filter(rule).input_value(result).first() is True
+    except (ValueError, StopIteration):
+        return False
+
+
+def _reports_an_error(content: dict[str, Any]) -> bool:
+    return any(content.get(key) in ("error", "ERROR") for key in ("kind", "status", "type"))
+
+
+@cache
+def success_filter(rule: str) -> Any:
+    import jq
+
+    try:
+        return jq.compile(rule)
+    except ValueError as error:
+        raise InputError(f"the success rule {rule!r} is not a jq filter: {error}; correct it in the spec") from error
+
+
+def loaded_skills(calls: Sequence[Call]) -> set[str]:
+    """The skills whose instructions reached the agent. Listing a skill's folder or failing to read it loads none."""
+    loaded = set()
+    for call in calls:
+        if call.server is not None or not isinstance(call.arguments, dict):
+            continue
+        texts = [value for value in call.arguments.values() if isinstance(value, str)]
+        worked = call.failed is False
+        if call.name.lower() == "skill":
+            if worked and (name := call.arguments.get("skill") or call.arguments.get("name")):
+                loaded.add(str(name).rpartition(":")[2][:_LONGEST_NAME])
+        elif any("SKILL.md" in text for text in texts):
+            printed = worked and call.output.strip() and "SKILL.md: " not in call.output[:2000]
+            if printed and call.is_shell:
+                loaded.update(re.findall(_PRINTS_A_SKILL, "\n".join(texts)[:10_000]))
+            elif printed and call.name.lower() in ("read", "read_file", "view"):
+                loaded.update(text.split("/")[-2][:_LONGEST_NAME] for text in texts if text.endswith("/SKILL.md"))
+            if call.is_shell:
+                loaded.update(re.findall(_FRONT_MATTER, call.output[:100_000]))
+    return loaded

@@ -1,0 +1,56 @@
+"""Why a job's evidence is only DEVELOPMENT grade, if it is."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from liftbench.evidence.trial import Reading
+from liftbench.records import JobRecord
+from liftbench.vocabulary import TaskKind
+
+HOST_PROVIDER = "host"
+
+
+def is_isolated(record: JobRecord | None, readings: Sequence[Reading]) -> bool:
+    on_host = record is not None and record.provider == HOST_PROVIDER
+    return not on_host and all(reading.sandbox.isolated for reading in readings if reading.sandbox)
+
+
+def development_reasons(
+    record: JobRecord | None, readings: Sequence[Reading], declared_skills: Collection[str]
+) -> Iterator[str]:
+    """`declared_skills` are the digests that the operator's own declaration names."""
+    if not is_isolated(record, readings):
+        yield "the agent was not isolated: it ran on the host"
+    if record is None:
+        yield "not run by liftbench, so no commit, snapshot lock or image digest was recorded"
+    else:
+        yield from _unpinned_inputs(record, declared_skills)
+        yield from _unpinned_sandboxes(record, readings)
+    if any(reading.shared_verifier and reading.rewards for reading in readings):
+        yield "the verifier shared the agent's sandbox"
+
+
+def _unpinned_inputs(record: JobRecord, declared_skills: Collection[str]) -> Iterator[str]:
+    yield from record.development_reasons
+    if record.git is None:
+        yield "the project is not committed to git"
+    elif record.git.dirty:
+        yield "the git tree had uncommitted changes"
+    if record.snapshot_id is None and record.held_out is None:
+        yield "no snapshot lock matches the tasks"
+    for server in record.servers:
+        if server.image is None or server.image.digest is None:
+            yield f"server {server.name} is not an image pinned by digest"
+        elif server.image.dirty:
+            yield f"server {server.name} was built from uncommitted changes"
+    for skill in record.skills:
+        if skill.override and skill.digest not in declared_skills:
+            yield f"skill {skill.name} replaced the spec's, and no runtime snapshot or job declares it"
+
+
+def _unpinned_sandboxes(record: JobRecord, readings: Sequence[Reading]) -> Iterator[str]:
+    boxes = [reading.sandbox for reading in readings if reading.sandbox]
+    for base in sorted({name for box in boxes for name, digest in box.bases.items() if digest is None}):
+        yield f"base image {base} is not pinned by digest"
+    needs_none = {task.name for task in record.tasks if task.kind is TaskKind.ONE_SHOT}
+    if any(reading.rewards and not reading.sandbox and reading.task not in needs_none for reading in readings):
+        yield "the sandbox's image was not recorded"

@@ -1,0 +1,245 @@
+"""Turns a job's folder into evidence."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from liftbench.errors import InputError
+from liftbench.evidence.grade import development_reasons, is_isolated
+from liftbench.evidence.held_out import withhold
+from liftbench.evidence.model import Evidence, Fields, Overlay, Plan
+from liftbench.evidence.outcome import default_metric
+from liftbench.evidence.plan import plan_from_harbor, plan_from_record
+from liftbench.evidence.setup import OVERLAYS, SERVERS, SKILLS, fields, members
+from liftbench.evidence.sources import MALFORMED, Sources
+from liftbench.evidence.task_files import read_overlay
+from liftbench.evidence.trial import JobContext, Reading, observe_trial, task_name
+from liftbench.files import canonical_json, parse, write_atomic
+from liftbench.records import FAILED_ATTEMPTS, JOB_RECORD, Condition, JobRecord, RoutingRules, ServerRecord, SkillRecord
+from liftbench.vocabulary import Grade
+
+# A job's lock and an old job's result hold every trial's config.
+MAX_JOB_FILE_BYTES = 512 * 2**20
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What the operator says of a job, beyond what its folder holds."""
+
+    condition: Condition | None = None
+    rules: Mapping[str, RoutingRules] = field(default_factory=dict)
+    skills: Collection[str] = ()
+    """Digests."""
+    validations: tuple[str, ...] = ()
+    mismatches: tuple[str, ...] = ()
+
+
+def is_job(folder: Path) -> bool:
+    """A trial's folder has files of the same names as a job's, but its config names one task."""
+    if not any((folder / name).is_file() for name in (JOB_RECORD, "config.json", "lock.json", "result.json")):
+        return False
+    config = Sources(folder).optional("config.json")
+    return not (isinstance(config, dict) and "task" in config)
+
+
+def read_record(sources: Sources) -> JobRecord | None:
+    path = Path(sources.folder, JOB_RECORD)
+    try:
+        data = sources.table(JOB_RECORD)
+    except MALFORMED as error:
+        raise InputError(f"{path}: {error}; restore it from a copy") from error
+    return None if data is None else parse(JobRecord, data, path)
+
+
+def normalize(folder: Path, declaration: Declaration | None = None, metric: str | None = None) -> Evidence:
+    """The same folder always gives the same evidence."""
+    if not is_job(folder):
+        raise InputError(f"{folder}: not a Harbor job, with a config.json and trials; name one job's folder")
+    try:
+        return _normalize(folder.resolve(), declaration or Declaration(), metric)
+    except MALFORMED as error:
+        cause = error if type(error) is ValueError or isinstance(error, OSError) else "it is not as Harbor writes it"
+        raise InputError(f"{folder}: cannot read the job: {cause}; restore its config.json and lock.json") from error
+
+
+def load(path: Path, declaration: Declaration | None = None) -> Evidence:
+    """The evidence in a file, or of a job's folder."""
+    if path.is_dir():
+        return normalize(path, declaration)
+    if not path.is_file():
+        raise InputError(f"{path}: no such file or folder; name a job's folder or an evidence file")
+    target = path.resolve()
+    sources = Sources(target.parent)
+    try:
+        try:
+            return Evidence.model_validate_json(sources.read(target.name, MAX_JOB_FILE_BYTES) or b"")
+        except ValidationError:
+            data = sources.table(target.name, MAX_JOB_FILE_BYTES) or {}
+    except ValueError as error:
+        raise InputError(f"{path}: {error}; make it again with `liftbench normalize`") from error
+    if data.get("format") != Evidence.model_fields["format"].default:
+        raise InputError(f"{path}: not an evidence file; name a job's folder, or a file from `liftbench normalize`")
+    return parse(Evidence, data, path)
+
+
+def write_evidence(path: Path, evidence: Evidence) -> None:
+    write_atomic(path, canonical_json(evidence) + b"\n")
+
+
+def _normalize(folder: Path, declaration: Declaration, metric: str | None) -> Evidence:
+    sources = Sources(folder)
+    record = read_record(sources)
+    config = sources.table("config.json") or {}
+    lock = sources.table("lock.json", MAX_JOB_FILE_BYTES) or {}
+    summary = read_summary(sources)
+    locks = lock.pop("trials", None) or []
+    rules = {server.name: server.rules for server in record.servers} if record else {}
+    context = JobContext(
+        {**declaration.rules, **rules}, {task_name(trial["task"]): trial for trial in locks}, record is not None
+    )
+    found = [observe_trial(path, context) for path in _trial_folders(folder)]
+    if record:
+        planned = plan_from_record(record, found)
+    else:
+        planned = plan_from_harbor(config, locks, int(summary.get("n_total_trials") or 0), found)
+    readings = planned.readings
+    if not readings:
+        raise InputError(f"{folder}: the job has no trials; name a job that has run")
+    _count_failed_attempts(folder, readings)
+
+    metric = metric or (record.metric if record else None)
+    metric = metric or default_metric({key for reading in readings for key in reading.rewards})
+    setups, task_setups = _Distinct(), _Distinct()
+    trials = [
+        reading.trial(
+            metric,
+            setup=reading.setup and setups.place(reading.setup.shared | reading.observed),
+            task_setup=reading.setup and task_setups.place(reading.setup.per_task | reading.observed_for_task),
+        )
+        for reading in readings
+    ]
+    reasons = (*development_reasons(record, readings, declaration.skills), *declaration.mismatches)
+    held_out = record.held_out if record else None
+    configured = {name: value for setup in setups.all for name, value in setup.items()}
+    checks = ["trial records read"] + ["room check"] * ("room.servers" in configured)
+    evidence = Evidence(
+        job=folder.name,
+        folder=str(folder),
+        started_at=summary.get("started_at"),
+        condition=record.condition if record else declaration.condition,
+        grade=Grade.DEVELOPMENT if reasons else Grade.HELD_OUT if held_out else Grade.REPRODUCIBLE,
+        grade_reasons=tuple(dict.fromkeys(reasons)),
+        isolated=is_isolated(record, readings),
+        validations=(*(record.validations if record else ()), *checks, *declaration.validations),
+        metric=metric,
+        overlays=_overlays(configured, readings, folder),
+        settings=fields({"harbor": lock.get("harbor"), "retry": lock.get("retry", config.get("retry"))})
+        | (_recorded_settings(record) if record else {}),
+        setups=tuple(setups.all),
+        task_setups=tuple(task_setups.all),
+        tasks=tuple(planned.tasks),
+        trials=tuple(trials),
+        sources=sources.digests
+        | {f"{reading.name}/{name}": digest for reading in found for name, digest in reading.digests.items()},
+        **(_declared_by(record) if record else _inferred_from(configured, context.rules)),
+    )
+    return withhold(evidence, held_out) if held_out else evidence
+
+
+def read_summary(sources: Sources) -> dict[str, Any]:
+    """Harbor rewrites a job's `result.json` as it goes, so a kill can leave it broken. The trials say as much."""
+    summary = sources.optional("result.json")
+    return {key: summary.get(key) for key in ("started_at", "n_total_trials")} if isinstance(summary, dict) else {}
+
+
+class _Distinct:
+    """Keeps each set of fields once."""
+
+    def __init__(self) -> None:
+        self.all: list[Fields] = []
+        self._places: dict[tuple[tuple[str, str], ...], int] = {}
+
+    def place(self, value: Fields) -> int:
+        place = self._places.setdefault(tuple(value.items()), len(self.all))
+        if place == len(self.all):
+            self.all.append(value)
+        return place
+
+
+def _trial_folders(folder: Path) -> list[str]:
+    with os.scandir(folder) as entries:
+        return sorted(entry.path for entry in entries if entry.is_dir() and not entry.name.startswith("."))
+
+
+def _count_failed_attempts(folder: Path, readings: list[Reading]) -> None:
+    kept = Counter(path.name.rpartition(".")[0] for path in folder.glob(f"{FAILED_ATTEMPTS}/*"))
+    for reading in readings:
+        if reading.name in kept:
+            reading.facts["failed_attempts"] = max(kept[reading.name], reading.facts.get("failed_attempts", 0))
+
+
+def _overlays(configured: Fields, readings: list[Reading], folder: Path) -> tuple[Overlay, ...]:
+    paths = {str(overlay.get("digest")): str(overlay.get("path")) for one in readings for overlay in one.overlays}
+    return tuple(read_overlay(digest, paths.get(digest, digest), folder) for digest in members(configured, OVERLAYS))
+
+
+def _recorded_settings(record: JobRecord) -> Fields:
+    shared = {
+        "snapshot_id",
+        "held_out",
+        "liftbench_version",
+        "provider",
+        "model",
+        "settings",
+        "limits",
+        "smallest_lift",
+    }
+    servers = {
+        f"{SERVERS}[{server.name}]": {
+            "shared": server.shared,
+            "image": server.image and (server.image.digest or server.image.reference),
+            "catalogue": server.readiness and server.readiness.catalogue_digest,
+        }
+        for server in record.servers
+    }
+    return fields({"harbor.version": record.harbor_version, **record.model_dump(include=shared), **servers})
+
+
+def _declared_by(record: JobRecord) -> dict[str, Any]:
+    plan = Plan(
+        treatments=record.treatments,
+        smallest_lift=record.smallest_lift,
+        looks=record.looks,
+        limits=record.limits,
+        stopped=record.stopped,
+    )
+    return {
+        "batch": record.batch,
+        "dataset": record.dataset,
+        "held_out": record.held_out is not None,
+        "git": record.git,
+        "plan": plan,
+        "servers": record.servers,
+        "skills": record.skills,
+    }
+
+
+def _inferred_from(configured: Fields, rules: Mapping[str, RoutingRules]) -> dict[str, Any]:
+    servers = [
+        ServerRecord(
+            name=name,
+            kind="remote" if f"{SERVERS}[{name}].url" in configured else "stdio",
+            rules=rules.get(name, RoutingRules()),
+        )
+        for name in members(configured, SERVERS)
+    ]
+    skills = [
+        SkillRecord(name=name, digest=configured.get(f"{SKILLS}[{name}].digest", ""))
+        for name in members(configured, SKILLS)
+    ]
+    return {"servers": tuple(servers), "skills": tuple(skills)}

@@ -1,0 +1,116 @@
+"""What a trial ran with, as flat fields: every leaf of its config and lock, but for those that cannot matter."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from liftbench.evidence.model import Fields
+from liftbench.evidence.redaction import fingerprint, is_secret, redact
+from liftbench.files import digest_bytes
+
+SERVERS, SKILLS, OVERLAYS = "agent.mcp_servers", "skills", "extra_docker_compose"
+
+CANNOT_MATTER = (
+    r"trial_name|trials_dir|job_id",
+    r"(user_)?agent\.(n_concurrent|concurrency_group)",
+    r"retry\.(wait_multiplier|min_wait_sec|max_wait_sec)",
+    r"task\.(path|source|download_dir|git_url|git_commit_id|ref)",
+)
+DIGESTED_IN_THE_LOCK = (
+    r"agent\.skills|extra_instruction_paths|environment\.extra_docker_compose",
+    r"user_agent\.(user_persona_path|user_prompt_template_path)",
+    r"skills\[.*\]\.(source|git_url|git_commit_id)",
+    r"(extra_(instructions|docker_compose)\[.*\]|user_persona|user_prompt_template|bridge_prompt)\.path",
+)
+PER_TASK = ("task.", "source_trial.", "verifier.environment_mode", "environment.kwargs.gateway")
+"""Fields that one task may set differently from another."""
+
+_KEYED_BY = {"mcp_servers": "name", "skills": "name", "mounts": "target", "extra_docker_compose": "digest"}
+_UNORDERED = ("extra_allowed_hosts", "include_logs", "exclude_logs", "include_exceptions", "exclude_exceptions")
+_LONGEST_VALUE = 200
+
+
+@dataclass(frozen=True)
+class Setup:
+    shared: Fields
+    per_task: Fields
+    servers: tuple[str, ...]
+    skills: tuple[str, ...]
+    secrets: tuple[str, ...]
+
+
+def read_setup(config: dict[str, Any], lock: dict[str, Any] | None, echo: dict[str, Any] | None = None) -> Setup:
+    """Merge a trial's config and lock. Where they, or the result's echo of the config, disagree, both values stay."""
+    documents = [config, lock or {}, echo if echo and echo != config else {}]
+    # Trials differ in little but their task and name, so the rest is flattened once for a job.
+    rest = _flatten(to_json([{**part, "task": None, "trial_name": None} for part in documents]), lock is not None)
+    task = _flatten(to_json([{"task": part.get("task")} for part in documents]), lock is not None)
+    return Setup(rest.shared, rest.per_task | task.per_task, rest.servers, rest.skills, rest.secrets)
+
+
+def fields(value: Any) -> Fields:
+    """Any settings, flattened and redacted like a trial's."""
+    return _flatten(to_json([value, {}, {}]), True).shared
+
+
+def members(names: Fields, kind: str) -> tuple[str, ...]:
+    """The names of the servers, skills or overlays among these fields."""
+    return tuple(sorted({name[len(kind) + 1 : name.rindex("]")] for name in names if name.startswith(f"{kind}[")}))
+
+
+@lru_cache(maxsize=4096)
+def _flatten(documents: bytes, locked: bool) -> Setup:
+    ignored = re.compile("|".join(CANNOT_MATTER + DIGESTED_IN_THE_LOCK * locked))
+    config, lock, echo = from_json(documents)
+    if not locked:
+        _name_additions(config)
+    found: dict[str, set[str]] = {}
+    secrets = set()
+    for document in (config, lock, echo):
+        for field, value in _leaves(document, ""):
+            if ignored.fullmatch(field) or (document is echo and field not in found):
+                continue
+            if secret := isinstance(value, str) and is_secret(field, value):
+                secrets.add(value)
+            found.setdefault(field, set()).add(fingerprint(value) if secret else _show(value))
+    flat = {field: " / ".join(sorted(values)) for field, values in sorted(found.items())}
+    shared = {field: value for field, value in flat.items() if not field.startswith(PER_TASK)}
+    per_task = {field: value for field, value in flat.items() if field not in shared}
+    return Setup(shared, per_task, members(flat, SERVERS), members(flat, SKILLS), tuple(sorted(secrets)))
+
+
+def _name_additions(config: dict[str, Any]) -> None:
+    """With no lock, a skill or an overlay is known only by its path."""
+    skills = (config.get("agent") or {}).pop("skills", None) or ()
+    overlays = (config.get("environment") or {}).pop(OVERLAYS, None) or ()
+    config[SKILLS] = [{"name": PurePosixPath(path).name, "path": path} for path in skills]
+    config[OVERLAYS] = [{"digest": path} for path in overlays]
+
+
+def _leaves(value: Any, field: str) -> Iterator[tuple[str, Any]]:
+    """Null and empty values are left out, since Harbor omits them from some files and not from others."""
+    name = field.rpartition(".")[2]
+    if isinstance(value, dict):
+        for key, child in value.items():
+            yield from _leaves(child, f"{field}.{key}" if field else key)
+    elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        for index, item in enumerate(value):
+            key = item.get(_KEYED_BY.get(name), index) if isinstance(item, dict) else index
+            yield from _leaves(item, f"{field}[{key}]")
+    elif value is not None and value != []:
+        yield field, sorted(value, key=str) if name in _UNORDERED and isinstance(value, list) else value
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    whole = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if len(whole) <= _LONGEST_VALUE:
+        return redact(whole)
+    return f"{redact(whole)[:_LONGEST_VALUE]}… ({digest_bytes(whole.encode())[:19]})"

@@ -1,0 +1,89 @@
+"""Codex: calls from its event stream, and what it was offered from its session's `world_state`."""
+
+import re
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from pydantic_core import from_json
+
+from liftbench.evidence.sources import MALFORMED, MAX_ENTRIES, Sources
+from liftbench.evidence.traces.trace import MAX_TRACE_BYTES, Call, Trace, Turn, events, text_of
+
+_NOT_CALLS = ("reasoning", "error", "todo_list")
+_WORLD_STATE = b'"world_state"'
+
+
+def read(sources: Sources, folder: str) -> Trace | None:
+    data = sources.read(f"{folder}/codex.txt", MAX_TRACE_BYTES)
+    if data is None:
+        return None
+    trace, started = Trace("codex"), False
+    items: dict[object, dict[str, Any]] = {}
+    for event in events(data):
+        kind = event.get("type")
+        if kind in ("item.started", "item.completed"):
+            # A completed item replaces its start; any other with the same id is a new one.
+            key = event["item"].get("id")
+            if key in items and items[key].get("status") != "in_progress":
+                key = object()
+            items[key] = event["item"]
+        elif kind in ("thread.started", "turn.started"):
+            started = True
+        elif kind in ("turn.completed", "turn.failed"):
+            trace.ended = True
+    if not started:
+        return None
+    trace.turns = [_turn(item) for item in items.values() if item["type"] not in _NOT_CALLS]
+    with suppress(*MALFORMED):
+        _read_room(sources, folder, trace)
+    return trace
+
+
+def _turn(item: dict[str, Any]) -> Turn:
+    if item["type"] == "agent_message":
+        return Turn("agent", text_of(item["text"]))
+    status = item.get("status")
+    failed = None if status == "in_progress" else status not in ("completed", None)
+    if item["type"] == "mcp_tool_call":
+        result, error = item.get("result") or {}, item.get("error") or {}
+        output = text_of(result.get("content")) or text_of(error.get("message"))
+        if error or result.get("is_error") or result.get("isError"):
+            failed = True
+        structured = result.get("structured_content")
+        call = Call(str(item["tool"]), item.get("arguments"), str(item["server"]), output, structured, failed)
+    elif item["type"] == "command_execution":
+        call = Call("shell", {"command": item["command"]}, None, text_of(item.get("aggregated_output")), None, failed)
+    else:
+        details = {key: value for key, value in item.items() if key not in ("id", "type", "status")}
+        call = Call(str(item["type"]), details, failed=failed)
+    return Turn("agent", calls=(call,))
+
+
+def _read_room(sources: Sources, folder: str, trace: Trace) -> None:
+    files = islice(sources.walk(f"{folder}/sessions", depth=4), MAX_ENTRIES)
+    # The first session is the agent's own; later ones are those of agents that it started.
+    first = next((name for name in files if re.search(r"/rollout-[\w.-]+\.jsonl$", name)), None)
+    data = (first and sources.read(first, MAX_TRACE_BYTES)) or b""
+    end = 0
+    while (found := data.find(_WORLD_STATE, end)) >= 0:
+        end = data.index(b"\n", found)
+        event = from_json(data[data.rfind(b"\n", 0, found) + 1 : end])
+        if event["type"] != "world_state":
+            continue
+        state = event["payload"]["state"]
+        if (tools := state.get("tools")) is not None:
+            names = [name.removeprefix("mcp__").rstrip("_") for name in tools if name.startswith("mcp__")]
+            trace.servers = (trace.servers or {}) | dict.fromkeys(names, True)
+        if (skills := state.get("host_skills")) is not None:
+            trace.skills = (trace.skills or set()) | _listed_skills(skills.get("body") or "")
+
+
+def _listed_skills(body: str) -> set[str]:
+    """Harbor knows a skill by its folder, which Codex gives after the name that the skill gives itself."""
+    listing = body.partition("### Available skills")[2].partition("\n#")[0]
+    return {
+        line.removesuffix("/SKILL.md)").rpartition("/")[2] if line.endswith("/SKILL.md)") else line[2:].split(":")[0]
+        for line in listing.splitlines()
+        if line.startswith("- ")
+    }

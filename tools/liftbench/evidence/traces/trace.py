@@ -1,0 +1,111 @@
+"""The form that every trace is read into."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal
+
+from pydantic_core import from_json
+
+from liftbench.evidence.model import TraceSource
+
+MAX_TRACE_BYTES = 64 * 2**20
+MAX_EVENT_BYTES = 8 * 2**20
+
+type Speaker = Literal["user", "agent", "system"]
+
+
+@dataclass(slots=True)
+class Call:
+    """A call of any tool. `failed` is None while no answer has come."""
+
+    name: str
+    arguments: Any
+    server: str | None = None
+    output: str = ""
+    structured: Any = None
+    failed: bool | None = None
+
+    @classmethod
+    def named(cls, name: str, arguments: Any) -> "Call":
+        """Agents name an MCP tool `mcp__<server>__<tool>`."""
+        if name.startswith("mcp__"):
+            server, _, tool = name.removeprefix("mcp__").partition("__")
+            return cls(tool or name, arguments, server)
+        return cls(name, arguments)
+
+    @property
+    def is_shell(self) -> bool:
+        return self.server is None and self.name.lower() in _SHELLS
+
+
+_SHELLS = {"shell", "bash", "bash_command", "exec_command", "execute_bash", "run_shell_command", "shell_command"}
+
+
+@dataclass(slots=True)
+class Turn:
+    speaker: Speaker
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+
+
+@dataclass(slots=True)
+class Trace:
+    """`servers` and `skills` are what the agent says it was offered, and None where it does not say."""
+
+    source: TraceSource
+    turns: list[Turn] = field(default_factory=list)
+    servers: dict[str, bool | None] | None = None
+    skills: set[str] | None = None
+    preloaded: set[str] = field(default_factory=set)
+    ended: bool = False
+    countable: bool = True
+    """Whether every call of an MCP tool can be told from the others."""
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for turn in self.turns for call in turn.calls]
+
+    @property
+    def final_message(self) -> str | None:
+        return next((turn.text for turn in reversed(self.turns) if turn.speaker == "agent" and turn.text), None)
+
+    def extend(self, later: "Trace") -> None:
+        self.turns += later.turns
+        self.preloaded |= later.preloaded
+        self.ended, self.countable = later.ended, self.countable and later.countable
+        if later.servers is not None:
+            self.servers = later.servers | (self.servers or {})
+        if later.skills is not None:
+            self.skills = later.skills | (self.skills or set())
+
+
+@lru_cache(maxsize=1024)
+def plain_name(name: str) -> str:
+    """A server's or tool's name as it survives any agent: `math.run` reaches a model as `math_run`."""
+    return re.sub(r"[^a-z0-9]", "_", name.lower())
+
+
+def events(data: bytes) -> Iterator[dict[str, Any]]:
+    """The objects of a stream that also holds log lines. Only its last line may be cut short, as by a kill."""
+    for line in re.finditer(rb"(?m)^\{.*", data):
+        if line.end() - line.start() > MAX_EVENT_BYTES:
+            raise ValueError("an event is too large")
+        try:
+            yield from_json(line[0])
+        except ValueError:
+            if line.end() < len(data):
+                raise
+
+
+def text_of(content: Any) -> str:
+    """The text of a message or a tool's result, given whole or in blocks."""
+    if isinstance(content, list):
+        return "\n".join(block["text"] for block in content if isinstance(block, dict) and "text" in block)
+    return "" if content is None else str(content)
+
+
+def connection(status: str) -> bool | None:
+    """Whether a server's status in a start-up event means that its tools were there."""
+    return None if status == "pending" else status == "connected"

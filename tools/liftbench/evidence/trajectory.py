@@ -1,0 +1,83 @@
+"""A trial's trajectory for people and judges to read: the same for every agent, bounded, and without secrets."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from liftbench.evidence.redaction import excerpt
+from liftbench.evidence.setup import read_setup
+from liftbench.evidence.sources import MALFORMED, Sources
+from liftbench.evidence.traces import atif, read_trace
+from liftbench.evidence.traces.trace import Call, Speaker, Turn
+from liftbench.evidence.trial import log_roots
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """`result` and `failed` are None when no answer came."""
+
+    name: str
+    server: str | None
+    arguments: str
+    result: str | None
+    failed: bool | None
+
+
+@dataclass(frozen=True)
+class Step:
+    source: Speaker
+    text: str
+    calls: tuple[ToolCall, ...]
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    steps: tuple[Step, ...]
+    final_message: str | None
+    omitted_steps: int
+    """How many were left out of the middle."""
+
+
+def read_trajectory(
+    folder: Path, *, max_steps: int = 200, max_text: int = 4000, max_arguments: int | None = None
+) -> Trajectory | None:
+    """None where the trial left no readable trace. Each text keeps its two ends, within `max_text` characters."""
+    sources = Sources(folder)
+    roots, secrets = [""], tuple[str, ...]()
+    with suppress(*MALFORMED):
+        secrets = read_setup(sources.table("config.json") or {}, None).secrets
+    with suppress(*MALFORMED):
+        roots = log_roots(sources.table("result.json") or {}) or roots
+    trace = read_trace(sources, [f"{root}agent" for root in roots])
+    if trace is None:
+        return None
+    turns = trace.turns if trace.source == "atif" else _prompt(sources, roots[0]) + trace.turns
+    omitted = max(0, len(turns) - max_steps)
+    del turns[max_steps // 2 : max_steps // 2 + omitted]
+
+    def show(call: Call) -> ToolCall:
+        arguments = excerpt(json.dumps(call.arguments, ensure_ascii=False), max_arguments or max_text, secrets)
+        result = None if call.failed is None else excerpt(call.output, max_text, secrets)
+        return ToolCall(
+            excerpt(call.name, 128), call.server and excerpt(call.server, 128), arguments, result, call.failed
+        )
+
+    final = trace.final_message
+    steps = (
+        Step(turn.speaker, excerpt(turn.text, max_text, secrets), tuple(map(show, turn.calls[:max_steps])))
+        for turn in turns
+    )
+    return Trajectory(tuple(steps), final and excerpt(final, max_text, secrets), omitted)
+
+
+def _prompt(sources: Sources, root: str) -> list[Turn]:
+    """An agent's event stream leaves out the task's instruction, which is the last message before it first acts."""
+    prompt: list[Turn] = []
+    with suppress(*MALFORMED):
+        derived = atif.read(sources, f"{root}agent")
+        for turn in derived.turns if derived else ():
+            if turn.speaker == "agent":
+                break
+            prompt = [turn] if turn.speaker == "user" else prompt
+    return prompt

@@ -1,0 +1,260 @@
+"""Reads one trial's folder. Whatever is wrong with it costs that trial alone."""
+
+import math
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pydantic import ValidationError
+
+from liftbench.evidence import outcome
+from liftbench.evidence.assurance import read_claims
+from liftbench.evidence.model import Fields, Trial
+from liftbench.evidence.redaction import excerpt
+from liftbench.evidence.routing import observe_use, read_wire
+from liftbench.evidence.setup import Setup, read_setup
+from liftbench.evidence.sources import MALFORMED, Sources
+from liftbench.evidence.task_files import task_servers
+from liftbench.evidence.traces import read_trace
+from liftbench.records import SANDBOX_RECORD, TRIAL_RECORD, RoutingRules, SandboxRecord, TrialRecord
+from liftbench.vocabulary import Limit, Outcome
+
+UNFINISHED = "unfinished"
+_LONGEST_CAUSE = 300
+
+
+@dataclass(frozen=True)
+class JobContext:
+    """What a job knows that its trials may not."""
+
+    rules: Mapping[str, RoutingRules] = field(default_factory=dict)
+    locks: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    ours: bool = False
+
+
+@dataclass
+class Reading:
+    """One trial as far as it could be read. It becomes a `Trial` once the job's metric is known."""
+
+    name: str
+    task: str | None = None
+    source: str | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    setup: Setup | None = None
+    observed: Fields = field(default_factory=dict)
+    observed_for_task: Fields = field(default_factory=dict)
+    overlays: list[dict[str, Any]] = field(default_factory=list)
+    sandbox: SandboxRecord | None = None
+    shared_verifier: bool = False
+    digests: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def rewards(self) -> outcome.Rewards:
+        rewards: outcome.Rewards = self.facts.get("rewards", {})
+        return rewards
+
+    def trial(self, metric: str | None, **more: Any) -> Trial:
+        score, cause = outcome.score(self.rewards, self.facts.get("fault"), self.facts.get("failure"), metric)
+        known = Outcome.UNKNOWN if score is None else Outcome.SCORED
+        task = self.task or self.name.rpartition("__")[0]
+        return Trial(name=self.name, task=task, outcome=known, score=score, cause=cause, **self.facts, **more)
+
+
+def read_trial(folder: Path, metric: str | None = None) -> Trial:
+    """One trial on its own. It deserves another attempt when it has a `fault`."""
+    reading = observe_trial(folder, JobContext())
+    return reading.trial(metric or outcome.default_metric(reading.rewards))
+
+
+def observe_trial(folder: Path | str, job: JobContext) -> Reading:
+    sources = Sources(folder)
+    reading = Reading(os.fsencode(os.path.basename(folder)).decode(errors="replace"), digests=sources.digests)
+    try:
+        _observe(sources, job, reading)
+    except MALFORMED as error:
+        reading.facts["fault"] = f"unreadable: {_describe(error)}"
+    secrets = reading.setup.secrets if reading.setup else ()
+    if fault := reading.facts.get("fault"):
+        reading.facts["fault"] = excerpt(fault, _LONGEST_CAUSE, secrets)
+    if reasons := reading.facts.get("reasons"):
+        reading.facts["reasons"] = tuple(excerpt(reason, _LONGEST_CAUSE, secrets) for reason in reasons)
+    return reading
+
+
+def log_roots(result: dict[str, Any]) -> list[str]:
+    """The prefix of each place that holds an `agent`, a `verifier` and an `artifacts` folder."""
+    steps = result.get("step_results")
+    return [f"steps/{step['step_name']}/" for step in steps if step.get("agent_execution")] if steps else [""]
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return f"its {error.title} is not one that this liftbench reads"
+    if isinstance(error, OSError):
+        return f"{os.path.basename(error.filename or '')}: {error.strerror}"
+    return str(error) if type(error) is ValueError else "its records are not shaped as Harbor writes them"
+
+
+def _observe(sources: Sources, job: JobContext, reading: Reading) -> None:
+    facts = reading.facts
+    record = None
+    if (data := sources.read(TRIAL_RECORD)) is not None:
+        record = TrialRecord.model_validate_json(data)
+        reading.task = record.task
+        facts.update(repetition=record.repetition, failed_attempts=record.attempt - 1)
+    facts["finished"] = record is not None or not job.ours
+    try:
+        result = sources.table("result.json")
+    except MALFORMED:
+        _observe_setup(sources, job, reading, {})
+        raise
+    config = _observe_setup(sources, job, reading, result or {})
+    if (data := sources.read(SANDBOX_RECORD)) is not None:
+        reading.sandbox = SandboxRecord.model_validate_json(data)
+        reading.observed_for_task |= _sandbox_fields(reading.sandbox)
+
+    roots = (result and log_roots(result)) or [""]
+    trace = read_trace(sources, [f"{root}agent" for root in roots])
+    artifacts = _artifacts(sources, roots[-1])
+    if record and record.fault:
+        facts["fault"] = record.fault
+    elif result is None or not result.get("finished_at") or not facts["finished"]:
+        facts.update(fault=UNFINISHED, finished=record is not None)
+    else:
+        _observe_result(sources, reading, result, artifacts, record)
+
+    # A trace that stops short has lost its end, unless the agent itself was stopped.
+    if trace and not trace.ended:
+        trace.ended = any(part.get("exception_info") for part in [result or {}, *outcome.phases(result or {})])
+        trace.countable &= trace.ended
+    if setup := reading.setup:
+        use, room = observe_use(trace, read_wire(sources), setup.servers, setup.skills, job.rules)
+        facts.update(use=use, routing=use.status(setup.servers, setup.skills))
+        if room.servers is not None:
+            undeclared = set(room.servers) - task_servers(config) if room.servers else ()
+            reading.observed["room.servers"] = ", ".join(sorted(undeclared))
+        if room.skills is not None:
+            reading.observed_for_task["room.skills"] = ", ".join(room.skills)
+    claims = read_claims(sources, roots[-1], artifacts, trace.final_message if trace else None)
+    facts.update(
+        claimed_assurance=claims.claimed,
+        supported_assurance=claims.supported,
+        vocabulary_violation=claims.violation,
+        reasons=claims.reasons,
+    )
+
+
+def task_name(task: dict[str, Any]) -> str:
+    """The name of the task in a config or a lock."""
+    return str(task.get("name") or PurePosixPath(task["path"]).name)
+
+
+def _observe_setup(sources: Sources, job: JobContext, reading: Reading, result: dict[str, Any]) -> dict[str, Any]:
+    config = sources.table("config.json") or result.get("config")
+    if not config:
+        if result:
+            raise ValueError("it has no config")
+        return {}
+    reading.task = reading.task or task_name(config["task"])
+    reading.source = config["task"].get("source")
+    lock = sources.table("lock.json") or job.locks.get(task_name(config["task"]))
+    reading.setup = read_setup(config, lock, result.get("config"))
+    if lock:
+        reading.overlays = lock.get("extra_docker_compose") or []
+    elif checksum := result.get("task_checksum"):
+        reading.observed_for_task["task.checksum"] = str(checksum)
+    mode = result.get("verifier_environment_mode") or reading.setup.per_task.get("verifier.environment_mode")
+    reading.shared_verifier = mode != "separate"
+    agent = result.get("agent_info") or {}
+    model = agent.get("model_info") or {}
+    observed = {
+        "agent.observed_name": agent.get("name"),
+        "agent.version": agent.get("version"),
+        "agent.observed_model": model.get("name"),
+        "agent.observed_provider": model.get("provider"),
+    }
+    reading.observed |= {key: str(value) for key, value in observed.items() if value not in (None, "unknown")}
+    return config
+
+
+def _observe_result(
+    sources: Sources,
+    reading: Reading,
+    result: dict[str, Any],
+    artifacts: list[dict[str, Any]],
+    record: TrialRecord | None,
+) -> None:
+    written = sources.optional("verifier/reward.json")
+    rewards = outcome.checked_rewards((result.get("verifier_result") or {}).get("rewards") or {}, written)
+    out_of_memory = reading.sandbox is not None and reading.sandbox.out_of_memory
+    limit = (record.limit if record else None) or (Limit.MEMORY if out_of_memory else None)
+    ending = outcome.ending(result, rewards, artifacts, limit)
+    fault = ending.fault
+    if reading.shared_verifier and isinstance(written, dict) and _contradicted(sources, written):
+        fault = "reward.json disagrees with reward.txt, and the agent could have written it"
+    parts = outcome.phases(result)
+    contexts = [part.get("agent_result") or {} for part in parts]
+    tokens = _total([context.get(key) for context in contexts for key in ("n_input_tokens", "n_output_tokens")])
+    usd = _total([context.get("cost_usd") for context in contexts])
+    if record and record.usage:
+        tokens, usd = record.usage.input_tokens + record.usage.output_tokens, record.usage.usd
+    elif not all(map(_cost_is_whole, contexts)):
+        usd = None
+    reading.facts.update(
+        rewards=rewards,
+        fault=fault,
+        failure=ending.failure,
+        limit=ending.limit,
+        tokens=None if tokens is None else int(tokens),
+        seconds=_total([_seconds(part.get("agent_execution")) for part in parts]),
+        usd=usd,
+    )
+
+
+def _contradicted(sources: Sources, written: dict[str, Any]) -> bool:
+    """Harbor prefers `reward.json`, so in a shared sandbox an agent's own would beat the verifier's `reward.txt`."""
+    plain = sources.optional("verifier/reward.txt")
+    return plain is not None and plain != written.get("reward", written.get(outcome.default_metric(written) or ""))
+
+
+def _cost_is_whole(context: dict[str, Any]) -> bool:
+    """Harbor prices only the turns in `model_usage`, which for Codex leaves out some that only a treatment has."""
+    if not (models := context.get("model_usage")):
+        return True
+    priced = _total([usage.get("n_input_tokens") for usage in models.values()])
+    return (priced or 0) >= (_total([context.get("n_input_tokens")]) or 0)
+
+
+def _artifacts(sources: Sources, root: str) -> list[dict[str, Any]]:
+    manifest = sources.optional(f"{root}artifacts/manifest.json")
+    entries = manifest if isinstance(manifest, list) else ()
+    return [entry for entry in entries if isinstance(entry, dict) and "source" in entry and "status" in entry]
+
+
+def _sandbox_fields(sandbox: SandboxRecord) -> Fields:
+    bases = ", ".join(f"{name} {digest or '(unpinned)'}" for name, digest in sorted(sandbox.bases.items()))
+    bound = ", ".join(sorted(name for name, enforced in sandbox.limits_bound.items() if enforced))
+    return {
+        "sandbox.provider": sandbox.provider,
+        "sandbox.isolated": str(sandbox.isolated).lower(),
+        "sandbox.image": sandbox.image or "",
+        "sandbox.bases": bases,
+        "sandbox.limits_bound": bound,
+    }
+
+
+def _total(values: list[Any]) -> float | None:
+    known = [value for value in values if type(value) in (int, float) and 0 <= value < 1e15]
+    return round(math.fsum(known), 9) if known else None
+
+
+def _seconds(timing: Any) -> float | None:
+    with suppress(*MALFORMED):
+        return (
+            datetime.fromisoformat(timing["finished_at"]) - datetime.fromisoformat(timing["started_at"])
+        ).total_seconds()
+    return None
