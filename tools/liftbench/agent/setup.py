@@ -3,18 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from liftbench.agent import binaries, environ
 from liftbench.agent.binaries import Program
 from liftbench.errors import InputError, suggestion
+from liftbench.exchanges import Wire
 from liftbench.files import digest_file, digest_value
 from liftbench.runtime.wiring import MODEL_URL, PLACEHOLDER_KEY
 
 if TYPE_CHECKING:
     from harbor.models.trial.config import AgentConfig
-
-type Wire = Literal["chat", "responses", "messages"]
 
 BUILTIN = "builtin"
 LOCAL_MODEL = "local"
@@ -30,7 +29,7 @@ class _Known:
 
 
 _KNOWN = {
-    BUILTIN: _Known("liftbench.agent.builtin:BuiltinAgent", "chat"),
+    BUILTIN: _Known("liftbench.agent.builtin.agent:BuiltinAgent", "chat"),
     "codex": _Known(
         "liftbench.agent.installed:Codex",
         "responses",
@@ -53,7 +52,14 @@ _KNOWN = {
 }
 
 # The embedded model has no native tool calls, never chooses to open a skill, and repeats itself once it is lost.
-_LOCAL_OPTIONS = {"tool_calls": "schema", "preload_skills": True, "temperature": 0, "max_turns": 5, "max_tokens": 128}
+_LOCAL_OPTIONS = {
+    "tool_calls": "schema",
+    "preload_skills": True,
+    "temperature": 0,
+    "max_turns": 5,
+    "max_tokens": 128,
+    "result_characters": 400,
+}
 
 # For Harbor's other agents, best first: Harbor's name of each wire, and its address.
 _FORMATS: dict[Wire, tuple[str, str]] = {
