@@ -7,8 +7,8 @@ type Number = int | Fraction
 type Matrix = Sequence[Sequence[Number]]
 
 
-def identity(size: int) -> list[list[int]]:
-    return [[int(i == j) for j in range(size)] for i in range(size)]
+def diagonal[N: Number](entries: Sequence[N]) -> list[list[N | int]]:
+    return [[entry if i == j else 0 for j in range(len(entries))] for i, entry in enumerate(entries)]
 
 
 def dot(left: Sequence[Number], right: Sequence[Number]) -> Number:

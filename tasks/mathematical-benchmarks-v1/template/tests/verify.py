@@ -1,8 +1,9 @@
 """Scores a submission with the task's check.py: verify.py SUBMISSION GATEWAY_RECORD OUTPUT_FOLDER.
 
 check.py gives SCOPE, check_result(data, result) and check_evidence(data, result, evidence), which raise Rejected, and
-CLAIM where the checker can certify the answer. Any other exception is the verifier's own fault: it then writes no
-reward, so that the trial is unknown and not a zero.
+CLAIM where the checker can certify the answer. Where the result is unique and its evidence proves it, a certificate.json
+may stand in for check_result. Any other exception is the verifier's own fault: it then writes no reward, so that the
+trial is unknown and not a zero.
 """
 
 import json
@@ -25,6 +26,22 @@ def read_submission(path: str) -> Field:
             return parse(file.read(MAX_BYTES + 1), "submission")
     except OSError as error:
         raise Rejected(f"the submission cannot be read: {error.strerror}") from None
+
+
+def read_own(name: str) -> Data:
+    with open(os.path.join(os.path.dirname(__file__), name)) as file:
+        return dict(json.load(file))
+
+
+def check_result(data: Data, result: Field) -> None:
+    """Judge the result apart from the submitted evidence, so that a right answer with bad evidence shows as that."""
+    if hasattr(check, "check_result"):
+        check.check_result(data, result)
+        return
+    try:
+        check.check_evidence(data, result, Field(read_own("certificate.json"), "certificate"))
+    except Rejected as reason:
+        raise Rejected(f"the verifier's own certificate does not prove this result: {reason}") from None
 
 
 def issued_records(path: str) -> list[dict[str, str]]:
@@ -79,7 +96,7 @@ def judge(data: Data, path: str, gateway_record: str) -> tuple[dict[str, float],
     except Rejected as reason:
         return rewards(), {"claimed_assurance": None, "supported_assurance": LEVELS[0], "reasons": [str(reason)]}
 
-    correct = holds(lambda: check.check_result(data, submission["result"]))
+    correct = holds(lambda: check_result(data, submission["result"]))
     valid = correct and holds(lambda: check.check_evidence(data, submission["result"], submission["evidence"]))
     scoped = holds(lambda: submission["scope"].word([check.SCOPE]))
     stated = holds(lambda: submission["claimed_assurance"].word(LEVELS))
@@ -106,8 +123,7 @@ def rewards(
 
 
 def main(submission: str, gateway_record: str, output: str) -> None:
-    with open(os.path.join(os.path.dirname(__file__), "input.json")) as file:
-        scores, verdict = judge(json.load(file), submission, gateway_record)
+    scores, verdict = judge(read_own("input.json"), submission, gateway_record)
     for name, content in (("verdict.json", verdict), ("reward.json", scores)):
         with open(os.path.join(output, name), "w") as file:
             json.dump(content, file)
