@@ -8,6 +8,8 @@ from liftbench.exchanges import McpExchange
 from liftbench.runtime.gateway.bodies import clip, table, tables, text
 from liftbench.runtime.gateway.recorder import Recorder
 
+NO_ANSWER = "the server's reply held no answer"
+
 
 @dataclass(eq=False)
 class Call:

@@ -7,7 +7,7 @@ from aiohttp import ClientResponse, ClientSession, web
 from yarl import URL
 
 from liftbench.runtime.gateway.bodies import Event, TooLarge, events, loads, read_all, redact
-from liftbench.runtime.gateway.calls import Call, Calls
+from liftbench.runtime.gateway.calls import NO_ANSWER, Call, Calls
 from liftbench.runtime.gateway.recorder import Recorder
 from liftbench.runtime.gateway.upstream import FAILURES, Stream, crossing, describe, gone
 from liftbench.runtime.servers import Server
@@ -54,7 +54,7 @@ class McpRoute:
             return web.Response(status=502, text=f"liftbench gateway: the MCP server {self._name} gave no answer")
         # In a session the answer may still come on another stream.
         if not session:
-            self.calls.fail(calls, "the server's reply held no answer")
+            self.calls.fail(calls, NO_ANSWER)
         return response
 
     async def _send(self, request: web.BaseRequest, url: URL, body: bytes | None) -> ClientResponse:

@@ -41,6 +41,7 @@ class Session:
         self._routes: dict[McpRoute | CheckerRoute, Instance | None] = {}
         self._requests: dict[asyncio.Task[object], str] = {}
         self._watching = True
+        self._closing = False
         self._fault: str | None = None
 
     @property
@@ -114,7 +115,7 @@ class Session:
         finally:
             listener.close()
             self.close_model()
-            self._handlers.clear()
+            self._closing = True
             try:
                 if working := [task for task, method in self._requests.items() if method == "POST"]:
                     await asyncio.wait(working, timeout=GRACE_SECONDS)
@@ -140,7 +141,7 @@ class Session:
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         handler = self._handlers.get(_host(request.headers))
         task = asyncio.current_task()
-        if handler is None or task is None:
+        if handler is None or task is None or self._closing:
             return web.Response(status=404, text="liftbench gateway: no such host in this trial")
         self._requests[task] = request.method
         try:

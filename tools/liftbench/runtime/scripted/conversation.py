@@ -74,7 +74,7 @@ class Conversation:
         )
 
     def _has_server(self, server: str) -> bool:
-        """An agent that defers its tools names their server in its prompt, or in the tool that searches or runs them."""
+        """An agent that defers its tools names their server in its prompt, or in the tool that finds them."""
         prefix = re.escape(f"mcp__{server}").replace(r"\-", "[-_]").replace(r"\.", "[._]")
         described = json.dumps([*self.tools.items()]).replace(r"\n", " ")
         name = rf"\b{prefix}(?:__|(?![\w-]))"
