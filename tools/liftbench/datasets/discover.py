@@ -10,6 +10,8 @@ from liftbench.errors import InputError, suggestion
 from liftbench.project import Project
 
 SEARCH_DEPTH = 5
+CONFIG_FOLDERS = ("jobs", "benchmarks/config")
+SKILL_FOLDERS = (".agents/skills", ".claude/skills", "skills")
 
 
 def load_dataset(project: Project, path: Path) -> Dataset:
@@ -66,14 +68,15 @@ def select(
         for task in (dataset is None and _at_path(project, selector)) or _matching(selector, candidates()):
             task.dataset = shared.setdefault(task.dataset.path, task.dataset)
             chosen.setdefault((task.dataset.path, task.name), task)
-    tasks = list(chosen.values()) if selectors else candidates()
-    if wanted := set(names):
-        present = {task.name for task in tasks}
-        if unknown := sorted(wanted - present):
-            lines = (f"no task {name!r} in {dataset or 'the selection'}{suggestion(name, present)}" for name in unknown)
-            raise InputError("\n".join(lines))
-        tasks = [task for task in tasks if task.name in wanted]
-    return tasks
+    return named(list(chosen.values()) if selectors else candidates(), names, dataset or "the selection")
+
+
+def named(tasks: Sequence[Task], names: Iterable[str], where: str = "the selection") -> list[Task]:
+    """The tasks of exactly those names; with no names, all."""
+    wanted, present = set(names), {task.name for task in tasks}
+    if unknown := sorted(wanted - present):
+        raise InputError("\n".join(f"no task {name!r} in {where}{suggestion(name, present)}" for name in unknown))
+    return [task for task in tasks if not wanted or task.name in wanted]
 
 
 def split_names(text: str) -> list[str]:

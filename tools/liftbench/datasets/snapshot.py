@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Literal
 
+import tomli_w
+
 from liftbench.datasets.content import File, Files, write_files
-from liftbench.datasets.discover import find_dataset
 from liftbench.datasets.task import MANIFEST, Dataset, Task
 from liftbench.errors import CheckFailed, InputError
 from liftbench.files import Model, digest_value, parse, read_json, write_model
@@ -111,19 +112,15 @@ def _change(then: str | None, now: str | None) -> str:
     return "changed its execute bit" if then.split()[0] == now.split()[0] else "changed"
 
 
-def validate(project: Project, path: Path) -> tuple[Lock, Dataset]:
-    lock = read_lock(path)
-    dataset = find_dataset(project, lock.dataset)
-    if lines := moved(lock, dataset):
-        fix = f"restore them, or write a new lock with liftbench snapshot create --dataset {lock.dataset}"
-        raise CheckFailed("\n  ".join([f"{path}: the tasks no longer match; {fix}", *lines]))
-    return lock, dataset
+def stale(lock: Lock, changes: list[str]) -> str:
+    fix = f"restore them, or write a new lock with liftbench snapshot create --dataset {lock.dataset}"
+    return "\n  ".join([f"STALE  these differ from {lock.snapshot_id[:19]}; {fix}", *changes])
 
 
 def publish(lock: Lock, dataset: Dataset, destination: Path) -> None:
     """Export the locked tasks as a folder that stock Harbor runs."""
-    import tomli_w
-
+    if changes := moved(lock, dataset):
+        raise CheckFailed(stale(lock, changes))
     if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
         raise InputError(f"{destination}: already holds something; name a new or empty folder")
     manifest = {
@@ -137,5 +134,5 @@ def publish(lock: Lock, dataset: Dataset, destination: Path) -> None:
             for task in dataset.tasks
         ],
     }
-    files = {f"{task.name}/{name}": file for task in dataset.tasks for name, file in task.files.items()}
+    files = {f"{task.name}/{name}": file for task in dataset.tasks for name, file in task.contained_files().items()}
     write_files({**files, MANIFEST: File.of(tomli_w.dumps(manifest))}, destination.resolve())

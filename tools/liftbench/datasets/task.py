@@ -18,18 +18,21 @@ from liftbench.datasets.content import File, Files, digest_files, digest_folder,
 from liftbench.datasets.template import SUFFIX, lay, merge
 from liftbench.errors import InputError
 from liftbench.files import Model, digest_value, parse, read_toml
-from liftbench.project import Sidecar, cache_dir
+from liftbench.project import Sidecar
 from liftbench.records import TaskRecord
+from liftbench.runtime import cache
 from liftbench.vocabulary import TaskKind
 
 MANIFEST = "dataset.toml"
 TEMPLATE = "template"
 CONFIG = "task.toml"
 WRONG = "wrong"
+COMPOSE = "docker-compose.yaml"
 HARBOR_INPUTS = frozenset({CONFIG, "instruction.md", "trajectory.json", "environment", "tests", "solution", "steps"})
 
 _STEP = r"(steps/[^/]+/)?"
 ENTRY_SCRIPT = re.compile(rf"{_STEP}(solution/solve|tests/test|workdir/setup)\.sh")
+_SOLVE_SCRIPT = re.compile(rf"{_STEP}solution/solve\.(sh|bat|cmd|ps1)")
 # Line ends mean nothing in these. In any other file they are data, which the agent or the verifier may depend on.
 _SOURCE_TEXT = re.compile(
     rf"task\.toml|{_STEP}(instruction\.md|workdir/setup\.sh|(solution|tests)/.*\.(sh|py)"
@@ -140,7 +143,7 @@ class Task:
         own = _read_task(self.path)
         if not self.dataset.template:
             return own
-        files = lay(self.dataset.template, own, self.source_of)
+        files = lay(self.dataset.template, own, self.name, self.source_of)
         if self.dataset.defaults:
             files[CONFIG] = File.of(tomli_w.dumps(self.config))
         return files
@@ -183,6 +186,10 @@ class Task:
     def needs_checker(self) -> bool:
         return self.metadata.checker
 
+    @property
+    def has_solution(self) -> bool:
+        return any(_SOLVE_SCRIPT.fullmatch(name) for name in self.files)
+
     @cached_property
     def digest(self) -> str:
         content = digest_files(self.files)
@@ -210,20 +217,21 @@ class Task:
 
     def assembled(self) -> Path:
         """A plain Harbor task that holds `files` and nothing else, written once for each digest."""
-        folder = cache_dir() / "tasks" / self.digest.removeprefix("sha256:") / self.name
+        folder = cache.ensure("tasks", self.digest.removeprefix("sha256:"), lambda draft: None) / self.name
         if not folder.is_dir():
             try:
-                self.write_to(folder)
+                write_files(self.contained_files(), folder)
             except OSError:
                 if not folder.is_dir():  # otherwise another process wrote the same files first
                     raise
         return folder
 
-    def write_to(self, folder: Path) -> None:
+    def contained_files(self) -> Files:
+        """`files`, refusing a link through which Harbor could read the host."""
         for name, file in self.files.items():
             if file.link and not self._stays_inside(name):
                 raise InputError(f"{self.source_of(name)}: a link that leaves the task or loops; copy its target in")
-        write_files(self.files, folder)
+        return self.files
 
     def _stays_inside(self, name: str) -> bool:
         """Resolve `name` as the kernel will once the files are written, through any other links among them."""
@@ -252,18 +260,24 @@ def subfolders(path: Path) -> list[Path]:
     return [path / name for name in sorted(names) if name not in ("node_modules", "site-packages")]
 
 
+def is_input(entry: str) -> bool:
+    """Whether a file or folder of this name, directly in a task's folder, is always part of the task."""
+    return entry.removesuffix(SUFFIX) in HARBOR_INPUTS or entry == WRONG
+
+
+def reaches_further(files: Files) -> bool:
+    """Only a link or a Compose file can reach what else a task's folder holds."""
+    return any(file.link or name.endswith(f"/{COMPOSE}") for name, file in files.items())
+
+
 def is_readme(name: str) -> bool:
     return name.lower().partition(".")[0] == "readme"
 
 
 def _read_task(folder: Path) -> dict[str, File]:
-    def usual(name: str) -> bool:
-        return name.removesuffix(SUFFIX) in HARBOR_INPUTS or name == WRONG
-
-    files = read_folder(folder, usual)
-    # Only a link or a Compose file can reach what else the folder holds.
-    if any(file.link or name.endswith("/docker-compose.yaml") for name, file in files.items()):
-        files |= read_folder(folder, lambda name: not (usual(name) or is_readme(name)))
+    files = read_folder(folder, is_input)
+    if reaches_further(files):
+        files |= read_folder(folder, lambda name: not (is_input(name) or is_readme(name)))
     return files
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from liftbench.datasets.content import HELD_BYTES, File, Files, folders_of
+from liftbench.datasets.content import HELD_BYTES, File, Files, folders_of, read_folder
 from liftbench.errors import InputError
 
 SUFFIX = ".in"
@@ -22,7 +22,7 @@ def merge(defaults: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return defaults | own | both
 
 
-def lay(template: Files, own: Files, source_of: Callable[[str], Path]) -> dict[str, File]:
+def lay(template: Files, own: Files, task: str, source_of: Callable[[str], Path]) -> dict[str, File]:
     """A file NAME.in that has lines of the form `{{ path }}` becomes NAME, with those files' text in their place."""
     laid = {**template, **own}
     if clash := folders_of(laid) & laid.keys():
@@ -31,26 +31,33 @@ def lay(template: Files, own: Files, source_of: Callable[[str], Path]) -> dict[s
         )
     forms = {name for name, file in laid.items() if name.endswith(SUFFIX) and _INCLUDE.search(_clean(file))}
 
-    def fill(name: str, trail: tuple[str, ...]) -> str:
+    def find(path: str) -> File | None:
+        if path in laid or "/" in path:
+            return laid.get(path)
+        # A file beside task.toml that exists only to be included.
+        return read_folder(source_of(path).parent, lambda name: name == path).get(path)
+
+    def fill(name: str, file: File, trail: tuple[str, ...]) -> str:
         size = 0
 
         def include(match: re.Match[str]) -> str:
             nonlocal size
             path = match[1]
-            if path in (*trail, name):
+            if path in trail:
                 raise InputError(f"{source_of(name)}: includes {path}, which includes it; break the loop")
-            if path not in laid or laid[path].link or isinstance(laid[path].source, Path):
-                raise InputError(
-                    f"{source_of(name)}: includes {path}, but {source_of(path)} is no small text file of the task; add it"
-                )
-            text = fill(path, (*trail, name)).removesuffix("\n") + "\n"
+            if (part := find(path)) is None or part.link or isinstance(part.source, Path):
+                raise InputError(f"{source_of(name)}: includes {path}, which {task} lacks as a small text file; add it")
+            text = fill(path, part, (*trail, path)).removesuffix("\n") + "\n"
             if (size := size + len(text)) > HELD_BYTES:
                 raise InputError(f"{source_of(name)}: includes more than the limit of 1 MiB; ship the data as a file")
             return text
 
-        return _INCLUDE.sub(include, _clean(laid[name]))
+        return _INCLUDE.sub(include, _clean(file))
 
-    filled = {name.removesuffix(SUFFIX): File.of(fill(name, ()), executable=laid[name].executable) for name in forms}
+    filled = {
+        name.removesuffix(SUFFIX): File.of(fill(name, laid[name], (name,)), executable=laid[name].executable)
+        for name in forms
+    }
     return {name: file for name, file in laid.items() if name not in forms} | filled
 
 

@@ -1,0 +1,29 @@
+"""`liftbench check`."""
+
+import click
+
+from liftbench.cli.output import Output, reports
+from liftbench.cli.selection import Selection, selects
+from liftbench.errors import CheckFailed, InputError
+from liftbench.project import Project
+from liftbench.run.contracts import check_execution, check_project, check_selection
+
+
+@click.command()
+@selects
+@click.option("--execution-only", is_flag=True, help="Only specs, MCP configs and Compose overlays.")
+@reports
+def command(selection: Selection, execution_only: bool, output: Output) -> None:
+    """Check the chosen tasks, or with no choice every contract in the project. Starts no sandbox."""
+    project = Project.find()
+    if execution_only and selection:
+        raise InputError("--execution-only checks no task; drop it, or drop the choice of tasks")
+    if selection:
+        report = check_selection(selection.tasks(project), project.locked_bases)
+    else:
+        report = check_execution(project) if execution_only else check_project(project, project.locked_bases)
+    if not any(report.checked.values()):
+        raise InputError(f"{project.root}: nothing to check here; name a folder of tasks, or run liftbench init")
+    output.report(report, report.render)
+    if not report.passed:
+        raise CheckFailed

@@ -1,0 +1,34 @@
+"""`liftbench list`."""
+
+import click
+
+from liftbench.cli.output import Output, reports
+from liftbench.cli.selection import Selection, selects
+from liftbench.datasets.task import Task
+from liftbench.project import Project
+from liftbench.vocabulary import TaskKind
+
+
+@click.command()
+@selects
+@reports
+def command(selection: Selection, output: Output) -> None:
+    """List tasks and cases. A selector is a substring of <dataset>/<task>; a PATH is any task or folder of tasks."""
+    tasks = selection.tasks(Project.find())
+    rows = [
+        {"id": task.id, "dataset": task.dataset.name, "name": task.name, "path": task.path}
+        | task.metadata.model_dump(exclude={"waive"})
+        for task in tasks
+    ]
+    width = max(len(task.id) for task in tasks)
+    output.report(rows, lambda: "\n".join(f"{task.id:<{width}}  {_labels(task)}".rstrip() for task in tasks))
+
+
+def _labels(task: Task) -> str:
+    about = task.metadata
+    marks = {
+        about.kind.value: about.kind != TaskKind.BEHAVIOURAL,
+        "negative control": about.negative_control,
+        "checker": about.checker,
+    }
+    return " ".join([*about.tags, *(f"({mark})" for mark, applies in marks.items() if applies)])

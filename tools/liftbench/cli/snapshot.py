@@ -1,0 +1,92 @@
+"""`liftbench snapshot`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from liftbench.cli.output import Output, reports
+from liftbench.datasets import snapshot
+from liftbench.datasets.discover import find_dataset
+from liftbench.errors import CheckFailed
+from liftbench.project import Project
+from liftbench.words import counted
+
+_DATASET = click.option("--dataset", required=True, metavar="NAME", help="The dataset's name or folder.")
+_LOCK = click.argument("path", metavar="LOCK", type=click.Path(path_type=Path))
+
+
+@click.group()
+def command() -> None:
+    """Write, verify, export and list a dataset's lock."""
+
+
+@command.command()
+@_DATASET
+@reports
+def create(dataset: str, output: Output) -> None:
+    """Check the dataset, then write snapshots/<dataset>/<sha256>.lock.json and print its path."""
+    from liftbench.run.contracts import check_selection
+
+    project = Project.find()
+    found = find_dataset(project, dataset)
+    if not (checked := check_selection(found.tasks, project.locked_bases)).passed:
+        raise CheckFailed(checked.render())
+    path, lock = snapshot.create(project, found)
+    output.report(_summary(lock) | {"path": path}, lambda: os.path.relpath(path))
+
+
+@command.command()
+@_LOCK
+@reports
+def validate(path: Path, output: Output) -> None:
+    """Verify a lock against the tasks, naming each task and file that moved."""
+    project = Project.find()
+    lock = snapshot.read_lock(path)
+    moved = snapshot.moved(lock, find_dataset(project, lock.dataset))
+    valid = f"VALID  {counted(len(lock.tasks), 'task')} of {lock.dataset} match {lock.snapshot_id}"
+    output.report(
+        _summary(lock) | {"valid": not moved, "moved": moved}, lambda: snapshot.stale(lock, moved) if moved else valid
+    )
+    if moved:
+        raise CheckFailed
+
+
+@command.command()
+@_LOCK
+@click.argument("destination", metavar="DEST", type=click.Path(path_type=Path))
+@reports
+def publish(path: Path, destination: Path, output: Output) -> None:
+    """Export the locked tasks as a plain dataset that stock Harbor runs."""
+    lock = snapshot.read_lock(path)
+    dataset = find_dataset(Project.find(), lock.dataset)
+    snapshot.publish(lock, dataset, destination)
+    lines = [f"{counted(len(lock.tasks), 'task')} in {destination}; run them with harbor run -p {destination}"]
+    if with_checker := sum(task.needs_checker for task in dataset.tasks):
+        lines.append(f"Stock Harbor starts no checker, so VERIFIED cannot be earned in {with_checker} of them.")
+    output.report(_summary(lock) | {"path": destination}, lambda: "\n".join(lines))
+
+
+@command.command()
+@_DATASET
+@reports
+def inventory(dataset: str, output: Output) -> None:
+    """List the dataset's tasks with their digests, and Harbor's beside them."""
+    project = Project.find()
+    found = find_dataset(project, dataset)
+    match = snapshot.matching_lock(project, found)
+    lock = match[1] if match else snapshot.make_lock(found)
+    tasks = [
+        task.record().model_dump() | {"harbor_digest": lock.tasks[task.name].harbor_digest} for task in found.tasks
+    ]
+    width = max(map(len, lock.tasks))
+    rows = [f"{task['name']:<{width}}  {task['digest']}  harbor {task['harbor_digest'][:19]}" for task in tasks]
+    locked = f"locked in {os.path.relpath(match[0])}" if match else "no lock matches"
+    output.report(
+        {"dataset": found.name, "snapshot_id": match and lock.snapshot_id, "tasks": tasks},
+        lambda: "\n".join([*rows, f"{counted(len(tasks), 'task')}; {locked}"]),
+    )
+
+
+def _summary(lock: snapshot.Lock) -> dict[str, object]:
+    return {"snapshot_id": lock.snapshot_id, "dataset": lock.dataset, "tasks": len(lock.tasks)}

@@ -1,0 +1,84 @@
+"""Checks of a task's layout and of the settings that a fair, offline comparison needs."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from harbor.models.task.config import NetworkMode
+from harbor.models.task.verifier_mode import resolve_effective_verifier_env_config
+
+from liftbench.datasets.checks.finding import Problem, line_of
+from liftbench.datasets.checks.harbor_lint import harbor_config
+from liftbench.datasets.checks.visible import instructions
+from liftbench.datasets.task import CONFIG, ENTRY_SCRIPT, MANIFEST, WRONG, Task
+
+_AGENT_NAMES = re.compile(
+    r"\b(codex|claude[ -]code|chatgpt|gpt-\d\w*|gemini-cli|openhands)\b|\bmcp__\w+", re.IGNORECASE
+)
+_AGENT_FILES = re.compile(r"environment/(.*/)?(\.(claude|codex|cursor)/.*|\.mcp\.json|CLAUDE\.md|GEMINI\.md)")
+
+
+def encoding(task: Task) -> Iterator[Problem]:
+    for name, file in instructions(task).items():
+        if isinstance(file.source, bytes) and file.text.encode() != file.source and not file.link:
+            yield Problem(name, "not UTF-8 text; save it as UTF-8")
+
+
+def line_ends(task: Task) -> Iterator[Problem]:
+    for name, file in task.written.items():
+        if name.endswith(".sh") and not isinstance(file.source, Path) and b"\r\n" in file.source:
+            who = (
+                "stock Harbor"
+                if name.startswith(("solution/", "tests/")) or ENTRY_SCRIPT.fullmatch(name)
+                else "a shell"
+            )
+            yield Problem(name, f"has CRLF line ends, which {who} cannot run; save it with LF", "warning")
+
+
+def solution(task: Task) -> Iterator[Problem]:
+    if not task.has_solution and not task.compile:
+        yield Problem("solution/solve.sh", "missing, so the Oracle cannot prove the task; add it", "policy")
+
+
+def wrong_answers(task: Task) -> Iterator[Problem]:
+    for name, file in task.written.items():
+        if name.startswith(f"{WRONG}/") and not name.lower().endswith("readme.md"):
+            if name.count("/") < 2:
+                yield Problem(name, "is in no answer's folder; keep it as wrong/<name>/<its path under />", "policy")
+            elif file.link:
+                yield Problem(name, "is a link; copy its target in", "policy")
+
+
+def checker(task: Task) -> Iterator[Problem]:
+    if task.needs_checker and task.dataset.checker is None:
+        yield Problem(CONFIG, f"asks for a checker, but {MANIFEST} has no [liftbench.checker]; declare one", "policy")
+
+
+def offline(task: Task) -> Iterator[Problem]:
+    config = harbor_config(task)
+    open_to = set()
+    for step in config.steps or [None]:
+        verifier = resolve_effective_verifier_env_config(config, step) or config.environment
+        for phase, sandbox in (("agent", config.environment), ("verifier", verifier)):
+            modes = (getattr(step, phase).network_mode if step else None, getattr(config, phase).network_mode)
+            if next(filter(None, modes), sandbox.network_mode) == NetworkMode.PUBLIC:
+                open_to.add(phase)
+    if open_to and not task.compile:
+        fix = 'set network_mode = "no-network", or "allowlist" with allowed_hosts'
+        yield Problem(CONFIG, f"the {' and the '.join(sorted(open_to))} can reach the internet; {fix}", "policy")
+
+
+def agent_agnostic(task: Task) -> Iterator[Problem]:
+    if task.compile:
+        return
+    for name, file in instructions(task).items():
+        if match := _AGENT_NAMES.search(file.text):
+            message = f"names {match[0]!r}, so it does not read the same to every agent; say only what to do"
+            yield Problem(name, message, "policy", line_of(file.text, match.start()))
+    for name in filter(_AGENT_FILES.fullmatch, task.files):
+        yield Problem(name, "configures one agent only; move it to the spec", "policy")
+    for key in ("mcp_servers", "skills_dir"):
+        if getattr(harbor_config(task).environment, key):
+            yield Problem(
+                CONFIG, f"[environment] {key} reaches the control too; move it to the spec's treatment", "policy"
+            )

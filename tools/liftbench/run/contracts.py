@@ -1,0 +1,137 @@
+"""Every contract in a project: tasks, manifests, locks, specs, MCP configs, Compose overlays and skills."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+
+import yaml
+
+from liftbench.datasets import snapshot
+from liftbench.datasets.checks import check_tasks
+from liftbench.datasets.checks.compose import compose_file
+from liftbench.datasets.checks.finding import Finding, errors_in
+from liftbench.datasets.discover import CONFIG_FOLDERS, SKILL_FOLDERS, datasets
+from liftbench.datasets.task import MANIFEST, Dataset, Task
+from liftbench.errors import InputError, LiftbenchError, suggestion
+from liftbench.files import Model, parse, read_text
+from liftbench.project import Project
+from liftbench.run.spec import check_specs
+from liftbench.runtime.servers import read_mcp_config
+from liftbench.words import counted
+
+
+class CheckReport(Model):
+    schema_version: int = 1
+    passed: bool
+    checked: dict[str, int]
+    findings: tuple[Finding, ...]
+
+    def render(self) -> str:
+        """The findings, with one that many tasks share given once, and then the count."""
+        here = f"{Path.cwd()}/"
+        alike: dict[tuple[str, str, str], list[Finding]] = {}
+        for finding in sorted(self.findings, key=lambda finding: finding.severity == "error"):
+            same = finding.message.partition(": ")[2] if finding.severity == "warning" else finding.message
+            alike.setdefault((finding.severity, finding.check, same), []).append(finding)
+        lines = [
+            f"{first.severity:<8}{first.message.replace(here, '')} [{first.check}]"
+            + (f" (and {len(more)} more like it)" if more else "")
+            for first, *more in alike.values()
+        ]
+        counts = Counter(finding.severity for finding in self.findings)
+        checked = ", ".join(counted(count, noun) for noun, count in self.checked.items() if count) or "nothing to check"
+        tally = f"{counted(counts['error'], 'error')}, {counted(counts['warning'], 'warning')}"
+        return "\n".join([*lines, f"{'PASSED' if self.passed else 'FAILED'}  {checked}: {tally}"])
+
+
+def _report(checked: dict[str, int], findings: Sequence[Finding]) -> CheckReport:
+    # Tasks that share a template share its faults.
+    distinct = {finding.message: finding for finding in reversed(findings)}
+    return CheckReport(passed=not errors_in(findings), checked=checked, findings=tuple(reversed(distinct.values())))
+
+
+def check_selection(tasks: Sequence[Task], locked_bases: Collection[str]) -> CheckReport:
+    manifests = [finding for dataset in dict.fromkeys(task.dataset for task in tasks) for finding in _manifest(dataset)]
+    return _report({"task": len(tasks)}, manifests + check_tasks(tasks, locked_bases))
+
+
+def check_execution(project: Project) -> CheckReport:
+    """Specs, MCP configs and Compose overlays."""
+    files = sorted(path for folder in CONFIG_FOLDERS for path in (project.root / folder).rglob("*") if path.is_file())
+    configs = [path for path in files if path.name.endswith("mcp.json")]
+    overlays = [path for path in files if "compose" in path.name and path.suffix in (".yaml", ".yml")]
+    findings = [Finding(severity="error", check="spec", message=problem) for problem in check_specs(project)]
+    findings += [finding for path in configs for finding in _raised("mcp-config", read_mcp_config, path)]
+    for path in overlays:
+        findings += (problem.finding("compose", path) for problem in compose_file(path, project.root))
+    checked = {"spec": len(list(project.specs_dir.glob("*.toml"))), "MCP config": len(configs)}
+    return _report(checked | {"Compose overlay": len(overlays)}, findings)
+
+
+def check_project(project: Project, locked_bases: Collection[str]) -> CheckReport:
+    found = datasets(project)
+    tasks = [task for dataset in found for task in dataset.tasks]
+    skills = sorted(path for folder in SKILL_FOLDERS for path in (project.root / folder).glob("*/SKILL.md"))
+    locks = sorted(project.snapshots_dir.glob(f"*/*{snapshot.SUFFIX}"))
+    locks = [path for path in locks if re.fullmatch(r"[0-9a-f]{64}", path.name.removesuffix(snapshot.SUFFIX))]
+    execution = check_execution(project)
+    findings = [
+        *(finding for dataset in found for finding in _manifest(dataset)),
+        *check_tasks(tasks, locked_bases),
+        *execution.findings,
+        *(finding for path in skills for finding in _raised("skill", _check_skill, path)),
+        *(finding for path in locks for finding in _raised("snapshot", snapshot.read_lock, path)),
+    ]
+    if not errors_in(findings):
+        findings += _stale(project, [dataset for dataset in found if dataset.name in {p.parent.name for p in locks}])
+    return _report({"task": len(tasks), **execution.checked, "skill": len(skills), "lock": len(locks)}, findings)
+
+
+def _raised[T](check: str, read: Callable[[T], object], subject: T) -> list[Finding]:
+    try:
+        read(subject)
+    except LiftbenchError as error:
+        return [Finding(severity="error", check=check, message=line) for line in str(error).splitlines()]
+    return []
+
+
+def _manifest(dataset: Dataset) -> list[Finding]:
+    def read(dataset: Dataset) -> None:
+        from harbor.models.dataset.manifest import DatasetManifest
+
+        if dataset.manifest is not None:
+            known = {*DatasetManifest.model_fields, "liftbench"}
+            if dataset.settings.policy == "error" and (unknown := sorted(dataset.manifest.keys() - known)):
+                fix = suggestion(unknown[0], known) or "; remove it"
+                raise InputError(f"{dataset.path / MANIFEST}: unknown key {unknown[0]!r}{fix}")
+            parse(DatasetManifest, dataset.manifest, dataset.path / MANIFEST)
+        _ = dataset.checker_digest
+
+    return _raised("manifest", read, dataset)
+
+
+def _stale(project: Project, locked: Sequence[Dataset]) -> Iterator[Finding]:
+    for dataset in locked:
+        if snapshot.matching_lock(project, dataset) is None:
+            message = f"no lock matches the tasks; run liftbench snapshot create --dataset {dataset.name}"
+            yield Finding(
+                severity="warning", check="snapshot", message=f"{project.snapshots_dir / dataset.name}: {message}"
+            )
+
+
+def _check_skill(path: Path) -> None:
+    """What an agent needs in order to list the skill: a header with its folder's name and a description."""
+    header = re.match(r"---[ \t]*\n(.*?)\n---", read_text(path), re.DOTALL)
+    try:
+        fields = yaml.load(header[1], yaml.BaseLoader) if header else None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path}: its header is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(fields, dict) or not fields.get("description"):
+        raise InputError(
+            f"{path}: agents will not list it; start it with name and description between two lines of ---"
+        )
+    if fields.get("name") != path.parent.name:
+        raise InputError(
+            f"{path}: its name is {fields.get('name')!r}, not its folder's; name both {path.parent.name!r}"
+        )
