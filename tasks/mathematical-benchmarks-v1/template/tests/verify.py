@@ -1,9 +1,9 @@
 """Scores a submission with the task's check.py: verify.py SUBMISSION GATEWAY_RECORD OUTPUT_FOLDER.
 
 check.py gives SCOPE, check_result(data, result) and check_evidence(data, result, evidence), which raise Rejected, and
-CLAIM where the checker can certify the answer. Where the result is unique and its evidence proves it, a certificate.json
-may stand in for check_result. Any other exception is the verifier's own fault: it then writes no reward, so that the
-trial is unknown and not a zero.
+CLAIM where the checker can certify the answer. Where the result is unique and its evidence proves it, a file
+certificate.json may stand in for check_result. Any other exception is the verifier's own fault: it then writes no
+reward, so that the trial is unknown and not a zero.
 """
 
 import json
