@@ -172,6 +172,7 @@ class ArmRouting(Model):
     trials_skill_observed: int = Field(0, description="Trials in which a skill could have been loaded, and seen to be.")
     trials_room_unchecked: int = Field(0, description="Trials that do not show what the agent was offered.")
     missing: dict[str, int] = Field({}, description="For each server or skill, the trials that it did not reach.")
+    never_used: tuple[str, ...] = Field((), description="The servers and skills that no trial was seen to use.")
 
 
 class Spend(Model):

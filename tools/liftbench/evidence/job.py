@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from liftbench.errors import InputError
 from liftbench.evidence.grade import development_reasons, is_isolated
 from liftbench.evidence.held_out import withhold
@@ -19,7 +17,7 @@ from liftbench.evidence.setup import OVERLAYS, SERVERS, SKILLS, fields, members
 from liftbench.evidence.sources import MALFORMED, Sources
 from liftbench.evidence.task_files import read_overlay
 from liftbench.evidence.trial import JobContext, Reading, observe_trial, task_name
-from liftbench.files import canonical_json, parse, write_atomic
+from liftbench.files import parse
 from liftbench.records import FAILED_ATTEMPTS, JOB_RECORD, Condition, JobRecord, RoutingRules, ServerRecord, SkillRecord
 from liftbench.vocabulary import Grade
 
@@ -65,30 +63,6 @@ def normalize(folder: Path, declaration: Declaration | None = None, metric: str 
     except MALFORMED as error:
         cause = error if type(error) is ValueError or isinstance(error, OSError) else "it is not as Harbor writes it"
         raise InputError(f"{folder}: cannot read the job: {cause}; restore its config.json and lock.json") from error
-
-
-def load(path: Path, declaration: Declaration | None = None) -> Evidence:
-    """The evidence in a file, or of a job's folder."""
-    if path.is_dir():
-        return normalize(path, declaration)
-    if not path.is_file():
-        raise InputError(f"{path}: no such file or folder; name a job's folder or an evidence file")
-    target = path.resolve()
-    sources = Sources(target.parent)
-    try:
-        try:
-            return Evidence.model_validate_json(sources.read(target.name, MAX_JOB_FILE_BYTES) or b"")
-        except ValidationError:
-            data = sources.table(target.name, MAX_JOB_FILE_BYTES) or {}
-    except ValueError as error:
-        raise InputError(f"{path}: {error}; make it again with `liftbench normalize`") from error
-    if data.get("format") != Evidence.model_fields["format"].default:
-        raise InputError(f"{path}: not an evidence file; name a job's folder, or a file from `liftbench normalize`")
-    return parse(Evidence, data, path)
-
-
-def write_evidence(path: Path, evidence: Evidence) -> None:
-    write_atomic(path, canonical_json(evidence) + b"\n")
 
 
 def _normalize(folder: Path, declaration: Declaration, metric: str | None) -> Evidence:

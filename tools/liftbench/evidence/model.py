@@ -1,9 +1,9 @@
 """The evidence file: what one job's folder shows, in a form that needs neither the folder nor Harbor."""
 
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from liftbench.files import Model
 from liftbench.records import Condition, GitState, Limits, Look, ServerRecord, SkillRecord, TaskRecord
@@ -133,3 +133,12 @@ class Evidence(Model):
     tasks: tuple[TaskRecord, ...]
     trials: tuple[Trial, ...]
     sources: dict[str, str] = Field({}, description="The digest of every file that was read, by its path in the job.")
+
+    @model_validator(mode="after")
+    def _trials_fit(self) -> Self:
+        if not self.trials or sorted({trial.task for trial in self.trials}) != sorted(t.name for t in self.tasks):
+            raise ValueError("its trials and tasks do not match; make it again with `liftbench normalize`")
+        setups, task_setups = {None, *range(len(self.setups))}, {None, *range(len(self.task_setups))}
+        if not all(trial.setup in setups and trial.task_setup in task_setups for trial in self.trials):
+            raise ValueError("a trial's set-up is missing; make it again with `liftbench normalize`")
+        return self

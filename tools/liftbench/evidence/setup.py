@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -59,7 +59,7 @@ def fields(value: Any) -> Fields:
     return _flatten(to_json([value, {}, {}]), True).shared
 
 
-def members(names: Fields, kind: str) -> tuple[str, ...]:
+def members(names: Iterable[str], kind: str) -> tuple[str, ...]:
     """The names of the servers, skills or overlays among these fields."""
     return tuple(sorted({name[len(kind) + 1 : name.rindex("]")] for name in names if name.startswith(f"{kind}[")}))
 

@@ -1,0 +1,49 @@
+"""`liftbench normalize`."""
+
+from pathlib import Path
+
+import click
+
+from liftbench.cli.compare import FILE
+from liftbench.cli.output import Output, reports
+from liftbench.errors import Refused
+
+
+@click.command()
+@click.argument("results", metavar="JOB", type=click.Path(path_type=Path))
+@click.option("--condition", required=True, help="Which arm this is: control, treatment, or an arm's own id.")
+@click.option("--output", "destination", required=True, type=FILE, help="The evidence file to write.")
+@click.option("--job", "job_file", type=FILE, help="The spec or Harbor job config that the job must match.")
+@click.option("--runtime-snapshot", type=FILE, help="A statement of the runtime, to check against the job.")
+@click.option("--metric", metavar="KEY", help="The reward key to score by; by default correctness, else reward.")
+@click.option("--allow-development", is_flag=True, help="Exit 0 even if the evidence is not reproducible.")
+@reports
+def command(
+    results: Path,
+    condition: str,
+    destination: Path,
+    job_file: Path | None,
+    runtime_snapshot: Path | None,
+    metric: str | None,
+    allow_development: bool,
+    output: Output,
+) -> None:
+    """Write the evidence of one job. Where JOB is a folder of jobs, take the latest one that matches."""
+    from liftbench.evidence.job import normalize
+    from liftbench.evidence.stored import refuse_overwrite, write_evidence
+    from liftbench.report.summaries import render_evidence
+    from liftbench.report.wording import plain
+    from liftbench.run.declaration import declare
+
+    refuse_overwrite(destination, *filter(None, (results, job_file, runtime_snapshot)))
+    folder, declaration = declare(results, condition, job_file, runtime_snapshot)
+    evidence = normalize(folder, declaration, metric)
+    write_evidence(destination, evidence)
+    output.report(evidence, lambda: render_evidence(evidence, folder, destination))
+    if declaration.mismatches:
+        raise Refused("\n".join(f"REFUSED  {plain(line)}" for line in declaration.mismatches))
+    if evidence.grade_reasons and not allow_development:
+        raise Refused(
+            "REFUSED  the evidence is not reproducible; "
+            "remove the reasons above, or accept it with --allow-development (in Make, ALLOW_DEVELOPMENT=1)"
+        )

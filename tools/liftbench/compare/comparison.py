@@ -1,0 +1,223 @@
+"""From two arms of evidence to their comparison: refuse drift, fix what is judged, then judge it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from liftbench.compare import sections, statistics
+from liftbench.compare.drift import audit, by_task
+from liftbench.compare.identity import identity
+from liftbench.compare.model import (
+    ArmInfrastructure,
+    ArmRouting,
+    Arms,
+    Comparison,
+    Correctness,
+    Design,
+    Identity,
+    TaskRow,
+)
+from liftbench.compare.routing import infrastructure, routing
+from liftbench.errors import InputError, suggestion
+from liftbench.evidence.model import Evidence, Trial
+from liftbench.evidence.outcome import default_metric, score
+from liftbench.records import Look
+from liftbench.vocabulary import Grade, Outcome, TaskKind, Verdict
+
+ROUTING_CASE = "a routing case, which would reveal the arm"
+
+
+def compare(
+    control: Evidence,
+    treatment: Evidence,
+    *,
+    metric: str | None = None,
+    vary: Sequence[str] = (),
+    common_tasks: bool = False,
+    smallest_lift: float | None = None,
+    treatments: int | None = None,
+) -> Comparison:
+    """Drift is not an error: it gives the verdict REFUSED."""
+    excluded = _uncommon_tasks(control, treatment) if common_tasks else {}
+    control, treatment = _without(control, excluded), _without(treatment, excluded)
+    found = audit(control, treatment, vary, waived=("snapshot_id",) if common_tasks else ())
+    head: dict[str, Any] = {
+        "grade": min(control.grade, treatment.grade, key=list(Grade).index),
+        "grade_reasons": tuple(dict.fromkeys(control.grade_reasons + treatment.grade_reasons)),
+        "held_out": control.held_out or treatment.held_out,
+        "isolated": control.isolated and treatment.isolated,
+        "intervention": found.intervention,
+        "identity": Arms[Identity](control=identity(control), treatment=identity(treatment)),
+    }
+    if found.drift:
+        return Comparison(
+            verdict=Verdict.REFUSED, drift=tuple(found.drift), swapped=found.swapped, excluded_tasks=excluded, **head
+        )
+
+    metric = _metric(control, treatment, metric)
+    look, design = _design(control, treatment, metric, smallest_lift, treatments)
+    rows = _rows(_rescored(control, metric), _rescored(treatment, metric), look)
+    excluded |= {task.name: ROUTING_CASE for task in treatment.tasks if task.kind is TaskKind.ROUTING}
+    verdict, correctness = _correctness(rows, design)
+    ours, theirs = sections.arms(rows)
+    same = control.sources == treatment.sources
+    return Comparison(
+        verdict=verdict,
+        excluded_tasks=excluded,
+        design=design,
+        correctness=correctness,
+        noise=None if found.intervention else sections.noise(rows, same),
+        evidence=sections.measure(rows, "evidence_validity", design.z),
+        scope=sections.measure(rows, "scope_accuracy", design.z),
+        assurance=sections.assurance(rows, design.z),
+        infrastructure=Arms[ArmInfrastructure](
+            control=infrastructure(control, ours, found.intervention),
+            treatment=infrastructure(treatment, theirs, found.intervention),
+        ),
+        routing=Arms[ArmRouting](
+            control=routing(control, ours, found.intervention),
+            treatment=routing(treatment, theirs, found.intervention),
+        ),
+        cost=sections.cost(rows),
+        tasks=tuple(rows),
+        **head,
+    )
+
+
+def _uncommon_tasks(control: Evidence, treatment: Evidence) -> dict[str, str]:
+    ours, theirs = _digests(control), _digests(treatment)
+    reasons = {
+        **dict.fromkeys(ours.keys() - theirs.keys(), "only in the control"),
+        **dict.fromkeys(theirs.keys() - ours.keys(), "only in the treatment"),
+        **{task: "its digest differs" for task in ours.keys() & theirs.keys() if _changed(ours[task], theirs[task])},
+    }
+    return dict(sorted(reasons.items()))
+
+
+def _digests(arm: Evidence) -> dict[str, set[tuple[str, str]]]:
+    """Every digest recorded for each task, with the kind of record that it is from."""
+    digests = {task.name: {("plan", task.digest)} if task.digest else set() for task in arm.tasks}
+    for task, place in {(trial.task, trial.task_setup) for trial in arm.trials}:
+        setup = {} if place is None else arm.task_setups[place]
+        digests[task] |= {(kind, setup[kind]) for kind in ("task.digest", "task.checksum") if kind in setup}
+    return digests
+
+
+def _changed(ours: set[tuple[str, str]], theirs: set[tuple[str, str]]) -> bool:
+    both = ours | theirs
+    return len(both) > len({kind for kind, _ in both})
+
+
+def _without(arm: Evidence, tasks: dict[str, str]) -> Evidence:
+    if not tasks:
+        return arm
+    # The looks count tasks by position, so with some gone only the last look's boundary still holds.
+    kept = [task for task in arm.tasks if task.name not in tasks]
+    looks = tuple(look.model_copy(update={"tasks": len(kept)}) for look in arm.plan.looks[-1:])
+    return arm.model_copy(
+        update={
+            "tasks": tuple(kept),
+            "trials": tuple(trial for trial in arm.trials if trial.task not in tasks),
+            "plan": arm.plan.model_copy(update={"looks": looks}),
+        }
+    )
+
+
+def _metric(control: Evidence, treatment: Evidence, named: str | None) -> str | None:
+    keys = {key for arm in (control, treatment) for trial in arm.trials for key in trial.rewards}
+    if named is not None:
+        if keys and named not in keys:
+            known = suggestion(named, keys) or f"; choose from {', '.join(sorted(keys))}"
+            raise InputError(f"--metric {named}: no trial has that reward key{known}")
+        return named
+    chosen = control.metric if control.metric == treatment.metric else None
+    if (chosen := chosen or default_metric(keys)) is None and keys:
+        raise InputError(f"the rewards have several keys ({', '.join(sorted(keys))}); name one with --metric")
+    return chosen
+
+
+def _rescored(arm: Evidence, metric: str | None) -> Evidence:
+    if metric == arm.metric:
+        return arm
+
+    def rescore(trial: Trial) -> Trial:
+        value, cause = score(trial.rewards, trial.fault, trial.failure, metric)
+        outcome = Outcome.UNKNOWN if value is None else Outcome.SCORED
+        return trial.model_copy(update={"score": value, "cause": cause, "outcome": outcome})
+
+    return arm.model_copy(update={"trials": tuple(map(rescore, arm.trials)), "metric": metric})
+
+
+def _design(
+    control: Evidence, treatment: Evidence, metric: str | None, smallest_lift: float | None, treatments: int | None
+) -> tuple[Look | None, Design]:
+    """A run that could stop early is judged at its last complete look, with that look's boundary."""
+    plans = control.plan, treatment.plan
+    last_looks = [plan.looks[-1].z for plan in plans if plan.looks]
+    if treatments and last_looks:
+        raise InputError("--treatments: this run fixed its boundaries before it started; drop the flag")
+    treatments = treatments or max(plan.treatments for plan in plans)
+    order = [task.name for task in treatment.tasks]
+    shared = plans[0].looks == plans[1].looks and order == [task.name for task in control.tasks]
+    looks = plans[1].looks if shared else ()
+    position = {task: index for index, task in enumerate(order)}
+    unfinished = {
+        (position[trial.task], trial.repetition or 1)
+        for trial in control.trials + treatment.trials
+        if not trial.finished
+    }
+    complete = [
+        look for look in looks if not any(index < look.tasks and turn <= look.repetitions for index, turn in unfinished)
+    ]
+    look = complete[-1] if complete else None
+    return look, Design(
+        metric=metric,
+        repetitions=look.repetitions if look else max(map(len, by_task(treatment.trials).values())),
+        confidence=1 - statistics.ALPHA / treatments,
+        z=look.z if look else max(last_looks, default=statistics.critical_z(treatments)),
+        treatments=treatments,
+        smallest_lift=smallest_lift or treatment.plan.smallest_lift,
+        look=len(complete) or None,
+        looks=len(looks),
+        stopped_early=0 < len(complete) < len(looks),
+        stopped=treatment.plan.stopped or control.plan.stopped,
+        trials_planned=len(treatment.trials),
+    )
+
+
+def _rows(control: Evidence, treatment: Evidence, look: Look | None) -> list[TaskRow]:
+    tasks = treatment.tasks[: look.tasks] if look else treatment.tasks
+    ours, theirs = (
+        by_task(trial for trial in arm.trials if look is None or (trial.repetition or 1) <= look.repetitions)
+        for arm in (control, treatment)
+    )
+    return [
+        TaskRow(
+            name=task.name,
+            tags=task.tags,
+            negative_control=task.negative_control,
+            control=statistics.mean([trial.score for trial in ours[task.name]]),
+            treatment=statistics.mean([trial.score for trial in theirs[task.name]]),
+            control_trials=tuple(ours[task.name]),
+            treatment_trials=tuple(theirs[task.name]),
+        )
+        for task in sorted(tasks, key=lambda task: task.name)
+        if task.kind is not TaskKind.ROUTING
+    ]
+
+
+def _correctness(rows: Sequence[TaskRow], design: Design) -> tuple[Verdict, Correctness]:
+    tasks = [([one.score for one in row.control_trials], [one.score for one in row.treatment_trials]) for row in rows]
+    judgement = statistics.judge(tasks, design.z, design.smallest_lift)
+    control, treatment = sections.rates(tasks)
+    changes = sorted((moved, row.name) for row in rows if (moved := sections.change(row)))
+    unsettled = judgement.verdict is Verdict.INCONCLUSIVE
+    return judgement.verdict, Correctness(
+        tasks=len(rows),
+        control=control,
+        treatment=treatment,
+        lift=judgement.lift,
+        interval=judgement.interval,
+        better=tuple(name for moved, name in sorted(changes, key=lambda item: -item[0]) if moved > 0),
+        worse=tuple(name for moved, name in changes if moved < 0),
+        more_tasks=statistics.more_tasks(tasks, design.z, design.smallest_lift) if unsettled else None,
+    )

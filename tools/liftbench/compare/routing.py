@@ -1,0 +1,165 @@
+"""One arm's routing and infrastructure. They are independent: a server that was ignored was not unavailable."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from liftbench.compare.model import ArmInfrastructure, ArmRouting, Funnel, Intervention, ToolCalls, UnknownTrial
+from liftbench.evidence.model import Evidence, ToolUse, Trial
+from liftbench.vocabulary import Infrastructure, Outcome, Routing
+
+
+def _subject(arm: Evidence, intervention: Intervention) -> tuple[list[str], list[str]]:
+    """The arm's servers and skills that are in question: the intervention's or, if it adds none, all of them."""
+    servers, skills = [server.name for server in arm.servers], [skill.name for skill in arm.skills]
+    if not intervention.servers and not intervention.skills:
+        return servers, skills
+    return [name for name in servers if name in intervention.servers], [n for n in skills if n in intervention.skills]
+
+
+def _missing(trials: Sequence[Trial], servers: Collection[str], skills: Collection[str]) -> dict[str, int]:
+    counts = {f"server {name}": sum(one.use.servers.get(name) is False for one in trials) for name in servers}
+    counts |= {f"skill {name}": sum(one.use.skills.get(name) is False for one in trials) for name in skills}
+    return {name: count for name, count in counts.items() if count}
+
+
+def _count(observations: Iterable[bool | None]) -> int | None:
+    known = [seen for seen in observations if seen is not None]
+    return sum(known) if known else None
+
+
+def routing(arm: Evidence, trials: Sequence[Trial], intervention: Intervention) -> ArmRouting:
+    servers, skills = _subject(arm, intervention)
+    counted = servers or intervention.servers
+    calls = [
+        (trial, [use for use in trial.use.tools if use.server in counted])
+        for trial in trials
+        if trial.use.tools is not None
+    ]
+    uses = [use for _, used in calls for use in used]
+    statuses = [trial.use.status(servers, skills) for trial in trials]
+    available = [trial.use.available(servers, skills) for trial in trials]
+    loaded = [_loaded(trial, skills) for trial in trials] if skills else []
+    negative = {task.name for task in arm.tasks if task.negative_control}
+    discovers = any(server.rules.discovery_tools for server in arm.servers if server.name in servers)
+
+    def total(counts: Iterable[int | None], applies: bool = True) -> int | None:
+        listed = list(counts)
+        return (
+            sum(filter(None, listed))
+            if calls and applies and (not listed or any(n is not None for n in listed))
+            else None
+        )
+
+    funnel = Funnel(
+        trials=len(trials),
+        available=_count(available),
+        skill_loaded=_count(loaded),
+        discovered=total((any(use.discovery and use.succeeded for use in used) for _, used in calls), discovers),
+        called=total((any(not use.discovery for use in used) for _, used in calls), bool(servers)),
+        succeeded=total((any(use.succeeded and not use.discovery for use in used) for _, used in calls), bool(servers)),
+    )
+    executed = {use.server for use in uses if use.succeeded and not use.discovery}
+    read = {name for trial in trials for name in trial.use.skills_loaded or ()}
+    return ArmRouting(
+        status=_overall(statuses, trials),
+        trials=dict(sorted(Counter(statuses).items())),
+        sources=tuple(sorted({trial.use.source for trial in trials if trial.use.source})),
+        funnel=funnel if servers or skills else None,
+        tools=_by_tool(uses),
+        calls_attempted=total(use.attempted for use in uses),
+        calls_valid=total(use.valid for use in uses),
+        calls_succeeded=total(use.succeeded for use in uses),
+        calls_repeated=total(use.repeated for use in uses),
+        calls_on_negative_controls=total(
+            (use.attempted for trial, used in calls if trial.task in negative for use in used), bool(negative)
+        ),
+        discovery_calls=total((use.attempted for use in uses if use.discovery), discovers),
+        discovery_led_to_execution=total((use.led_to_execution for use in uses), discovers),
+        shell_fallbacks=total(use.shell_fallbacks for use in uses),
+        trials_observed=len(calls),
+        trials_skill_loaded=funnel.skill_loaded,
+        trials_skill_observed=len(loaded) - loaded.count(None),
+        trials_room_unchecked=available.count(None),
+        missing=_missing(trials, servers, skills),
+        never_used=(
+            *(f"server {name}" for name in servers if calls and name not in executed),
+            *(f"skill {name}" for name in skills if name not in read and funnel.skill_loaded is not None),
+        ),
+    )
+
+
+def _loaded(trial: Trial, skills: Collection[str]) -> bool | None:
+    """A skill that failed to install had no chance to attract the agent, so that trial says nothing."""
+    names = trial.use.skills_loaded
+    if names is None or all(trial.use.skills.get(skill) is False for skill in skills):
+        return None
+    return any(name in skills for name in names)
+
+
+def _overall(statuses: Sequence[Routing], trials: Sequence[Trial]) -> Routing:
+    """An arm left something unused only if every scored trial shows it."""
+    for status in (Routing.NOT_APPLICABLE, Routing.AVAILABLE_INVOKED):
+        if status in statuses:
+            return status
+    if Routing.AVAILABLE_UNUSED not in statuses:
+        return Routing.UNAVAILABLE if Routing.UNAVAILABLE in statuses else Routing.UNKNOWN
+    scored = [status for status, trial in zip(statuses, trials, strict=True) if trial.outcome is Outcome.SCORED]
+    return Routing.UNKNOWN if Routing.UNKNOWN in scored else Routing.AVAILABLE_UNUSED
+
+
+def _by_tool(uses: Iterable[ToolUse]) -> tuple[ToolCalls, ...]:
+    grouped = defaultdict[tuple[str, str, bool], list[ToolUse]](list)
+    for use in uses:
+        grouped[use.server, use.tool, use.discovery].append(use)
+    return tuple(
+        ToolCalls(
+            server=server,
+            tool=tool,
+            discovery=discovery,
+            attempted=sum(use.attempted for use in group),
+            valid=sum(use.valid for use in group),
+            succeeded=sum(use.succeeded for use in group),
+        )
+        for (server, tool, discovery), group in sorted(grouped.items())
+    )
+
+
+def infrastructure(arm: Evidence, trials: Sequence[Trial], intervention: Intervention) -> ArmInfrastructure:
+    status, detail = _readiness(arm, trials, *_subject(arm, intervention))
+    unknown = tuple(
+        UnknownTrial(trial=trial.name, task=trial.task, cause=trial.cause or "")
+        for trial in trials
+        if trial.score is None
+    )
+    failures = Counter(trial.failure for trial in trials if trial.failure and trial.score is not None)
+    return ArmInfrastructure(
+        status=status,
+        detail=detail,
+        planned=len(trials),
+        scored=len(trials) - len(unknown),
+        unknown=len(unknown),
+        unknown_trials=unknown,
+        agent_failures=dict(sorted(failures.items())),
+        failed_attempts=sum(trial.failed_attempts for trial in trials),
+        limits=arm.plan.limits,
+        limits_reached=dict(sorted(Counter(trial.limit for trial in trials if trial.limit).items())),
+    )
+
+
+def _readiness(
+    arm: Evidence, trials: Sequence[Trial], servers: list[str], skills: list[str]
+) -> tuple[Infrastructure, str]:
+    if not servers and not skills:
+        return Infrastructure.NOT_CONFIGURED, ""
+    preflights = [server.readiness for server in arm.servers if server.name in servers]
+    for readiness in preflights:
+        if readiness and readiness.status is not Infrastructure.READY:
+            return readiness.status, readiness.detail
+    if missing := _missing(trials, servers, skills):
+        detail = "; ".join(f"{name} did not reach {count} of {len(trials)} trials" for name, count in missing.items())
+        return Infrastructure.UNREACHABLE if _missing(trials, servers, ()) else Infrastructure.MISMATCH, detail
+    if any(trial.use.available(servers, () if servers else skills) for trial in trials) or (
+        servers and all(preflights)
+    ):
+        return Infrastructure.READY, ""
+    return Infrastructure.UNKNOWN, "no trial shows what the agent was offered"

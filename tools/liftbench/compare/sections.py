@@ -1,0 +1,111 @@
+"""The sections that are drawn from rewards and spending, each on its own."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from liftbench.compare import statistics
+from liftbench.compare.model import ArmAssurance, AssuranceSection, Claim, Cost, Measure, Noise, Spend, TaskRow
+from liftbench.compare.statistics import Scores, mean
+from liftbench.evidence.assurance import RANK
+from liftbench.evidence.model import Trial
+from liftbench.evidence.outcome import score
+
+
+def arms(rows: Sequence[TaskRow]) -> tuple[list[Trial], list[Trial]]:
+    control = [trial for row in rows for trial in row.control_trials]
+    return control, [trial for row in rows for trial in row.treatment_trials]
+
+
+def rates(tasks: Sequence[tuple[Scores, Scores]]) -> tuple[float | None, float | None]:
+    """Each arm's mean over its scored trials."""
+    return mean([one for task in tasks for one in task[0]]), mean([one for task in tasks for one in task[1]])
+
+
+def measure(rows: Sequence[TaskRow], key: str, z: float) -> Measure:
+    reported = [any(key in trial.rewards for trial in trials) for trials in arms(rows)]
+    if not all(reported):
+        return Measure(key=key, status="not reported")
+
+    def scores(trials: Sequence[Trial]) -> Scores:
+        return [score(trial.rewards, trial.fault, trial.failure, key)[0] for trial in trials]
+
+    # Tasks that never report this key are not trials lost to it.
+    tasks = [
+        (scores(row.control_trials), scores(row.treatment_trials))
+        for row in rows
+        if any(key in trial.rewards or trial.fault for trial in row.control_trials + row.treatment_trials)
+    ]
+    judgement, (control, treatment) = statistics.judge(tasks, z), rates(tasks)
+    return Measure(
+        key=key,
+        status="reported",
+        control=control,
+        treatment=treatment,
+        lift=judgement.lift,
+        interval=judgement.interval,
+    )
+
+
+def assurance(rows: Sequence[TaskRow], z: float) -> AssuranceSection:
+    control, treatment = map(_arm_assurance, arms(rows))
+    calibration, false = measure(rows, "assurance_calibration", z), measure(rows, "false_certification", z)
+    reported = control.claims or treatment.claims or "reported" in (calibration.status, false.status)
+    return AssuranceSection(
+        status="reported" if reported else "not reported",
+        control=control,
+        treatment=treatment,
+        calibration=calibration,
+        false_certification=false,
+    )
+
+
+def _arm_assurance(trials: Sequence[Trial]) -> ArmAssurance:
+    scored = [trial for trial in trials if trial.score is not None]
+    pairs = Counter((trial.claimed_assurance, trial.supported_assurance) for trial in scored)
+    del pairs[None, None]
+    ordered = sorted(pairs, key=lambda pair: [(RANK.get(level, len(RANK)), level or "") for level in pair])
+    graded = [pair for pair in pairs if pair[1] in RANK]
+    prose = [trial.vocabulary_violation for trial in scored if trial.vocabulary_violation is not None]
+    return ArmAssurance(
+        claims=tuple(Claim(claimed=pair[0], supported=pair[1], trials=pairs[pair]) for pair in ordered),
+        overclaimed=sum(pairs[pair] for pair in graded if RANK.get(pair[0], 0) > RANK[pair[1]]) if graded else None,
+        vocabulary_violations=sum(prose) if prose else None,
+    )
+
+
+def cost(rows: Sequence[TaskRow]) -> Cost:
+    # Where only some trials have a price, those are no fair sample: they tend to be the ones that used no tool.
+    priced = all(
+        trial.usd is not None for trials in arms(rows) for trial in trials if trial.tokens and trial.score is not None
+    )
+    usd = _spend(rows, "usd") if priced else Spend(control=None, treatment=None)
+    return Cost(tokens=_spend(rows, "tokens"), seconds=_spend(rows, "seconds"), usd=usd)
+
+
+def _spend(rows: Sequence[TaskRow], what: str) -> Spend:
+    def amounts(trials: Sequence[Trial]) -> Scores:
+        return [getattr(trial, what) for trial in trials if trial.score is not None]
+
+    tasks = [(amounts(row.control_trials), amounts(row.treatment_trials)) for row in rows]
+    means = [(mean(control), mean(treatment)) for control, treatment in tasks]
+    pairs = [(control, treatment) for control, treatment in means if control is not None and treatment is not None]
+    ratio, interval = statistics.ratio(pairs)
+    before, after = math.fsum(pair[0] for pair in pairs), math.fsum(pair[1] for pair in pairs)
+    control, treatment = rates(tasks)
+    return Spend(
+        control=control,
+        treatment=treatment,
+        ratio=ratio,
+        interval=interval,
+        ratio_of_totals=after / before if before else None,
+    )
+
+
+def change(row: TaskRow) -> float | None:
+    return None if row.control is None or row.treatment is None else round(row.treatment - row.control, 12)
+
+
+def noise(rows: Sequence[TaskRow], same_trials: bool) -> Noise:
+    changes = [abs(moved) for row in rows if (moved := change(row)) is not None]
+    return Noise(flips=sum(map(bool, changes)), tasks=len(changes), mean_change=mean(changes), same_trials=same_trials)

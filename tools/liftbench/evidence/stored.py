@@ -1,0 +1,50 @@
+"""Evidence files: writing one, and reading an arm from either a file or a job's folder."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from liftbench.errors import InputError
+from liftbench.evidence.job import MAX_JOB_FILE_BYTES, Declaration, normalize
+from liftbench.evidence.model import Evidence
+from liftbench.evidence.sources import Sources
+from liftbench.files import canonical_json, parse, write_atomic
+from liftbench.records import JOB_RECORD
+
+_MOST_PROBLEMS = 5
+
+
+def load(path: Path, declaration: Declaration | None = None) -> Evidence:
+    """The evidence in a file, or of a job's folder."""
+    if path.is_dir():
+        return normalize(path, declaration)
+    if not path.is_file():
+        raise InputError(f"{path}: no such file or folder; name a job's folder or an evidence file")
+    target = path.resolve()
+    sources = Sources(target.parent)
+    try:
+        try:
+            return Evidence.model_validate_json(sources.read(target.name, MAX_JOB_FILE_BYTES) or b"")
+        except ValidationError:
+            data = sources.table(target.name, MAX_JOB_FILE_BYTES) or {}
+    except ValueError as error:
+        raise InputError(f"{path}: {error}; make it again with `liftbench normalize`") from error
+    if data.get("format") != Evidence.model_fields["format"].default:
+        raise InputError(f"{path}: not an evidence file; name a job's folder, or a file from `liftbench normalize`")
+    try:
+        return parse(Evidence, data, path)
+    except InputError as error:
+        raise InputError("\n".join(str(error).splitlines()[:_MOST_PROBLEMS])) from error
+
+
+def write_evidence(path: Path, evidence: Evidence) -> None:
+    write_atomic(path, canonical_json(evidence) + b"\n")
+
+
+def refuse_overwrite(output: Path, *inputs: Path) -> None:
+    """An output may not take the place of an evidence file that is being read, or of one of a job's records."""
+    target = output.resolve()
+    is_record = target.name in (JOB_RECORD, "config.json", "lock.json", "result.json") and target.exists()
+    for source in map(Path.resolve, inputs):
+        if target == source or (is_record and target.is_relative_to(source)):
+            raise InputError(f"{output}: this is one of the files being read; name another output")

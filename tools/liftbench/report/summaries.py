@@ -1,0 +1,62 @@
+"""What `normalize` and `size` print for people."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from liftbench.compare.advice import Advice
+from liftbench.compare.statistics import mean
+from liftbench.evidence.model import Evidence
+from liftbench.report.wording import NOTHING, counted, percent, plain, points
+
+
+def render_evidence(evidence: Evidence, job: Path, destination: Path) -> str:
+    scores = [trial.score for trial in evidence.trials]
+    unknown = scores.count(None)
+    routing = Counter(trial.routing for trial in evidence.trials)
+    lines = [
+        f"{evidence.grade}  {counted(len(scores), 'trial')} planned, {len(scores) - unknown:,} scored, {unknown:,} unknown"
+        f" · {evidence.metric or 'score'} {percent(mean(scores))}",
+        *(f"  {reason}" for reason in evidence.grade_reasons),
+        f"job       {job}",
+        f"routing   {', '.join(f'{number:,} {status}' for status, number in sorted(routing.items()))}",
+        f"evidence  {destination}",
+    ]
+    return "\n".join(map(plain, lines))
+
+
+def render_advice(advice: Advice) -> str:
+    header = ["repetitions", "tasks needed", "trials", "tasks for NO_LIFT"]
+    header += [f"lift that {counted(advice.tasks, 'task')} detect"] if advice.tasks else []
+    table = [header]
+    for option in advice.options:
+        numbers = (option.repetitions, option.tasks_needed, option.trials_needed, option.tasks_for_no_lift)
+        cells = [NOTHING if number is None else f"{number:,}" for number in numbers]
+        table.append([*cells, points(option.detectable_lift)][: len(header)])
+    lines = ["  ".join(cell.rjust(len(title)) for cell, title in zip(row, header, strict=True)) for row in table]
+    basis = f"as in {advice.pilot}" if advice.pilot else "over tasks from easy to hard; --pilot measures yours"
+    assumed = f"With {percent(advice.power)} power and a control at {percent(advice.control_rate)}, {basis}."
+    closing = "More tasks beat more repetitions: a repetition tells nothing about any other task."
+    return "\n".join(map(plain, [*_answer(advice), "", *lines, "", assumed, closing]))
+
+
+def _answer(advice: Advice) -> Iterator[str]:
+    lift, cheapest, best = f"A lift of {advice.lift * 100:g} points", advice.options[0], advice.options[-1]
+    if cheapest.tasks_needed is None:
+        yield f"{lift} cannot be shown: the control leaves room for {points(1 - advice.control_rate)}."
+    else:
+        designs = dict.fromkeys(
+            f"{counted(one.tasks_needed or 0, 'task')} × {one.repetitions}" for one in (cheapest, best)
+        )
+        yield f"{lift} needs {', or '.join(designs)}."
+    if advice.tasks is None:
+        return
+    have = counted(advice.tasks, "task")
+    if enough := [one for one in advice.options if one.tasks_needed and one.tasks_needed <= advice.tasks]:
+        yield f"You have {have}: {counted(enough[0].repetitions, 'repetition')} will do."
+    elif best.detectable_lift is None:
+        yield f"With {have} × {best.repetitions}, no lift is likely to be detected."
+    else:
+        yield f"With {have} × {best.repetitions}, only a lift of {points(best.detectable_lift)} points is likely to be detected."
+    if best.tasks_for_no_lift is None or best.tasks_for_no_lift > advice.tasks:
+        yield f"NO_LIFT is out of reach: so few tasks are unlikely to rule out a lift of {advice.smallest_lift * 100:g} points."

@@ -1,0 +1,53 @@
+"""The comparison for a terminal: the answer first, then what supports it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from liftbench.compare.model import Comparison
+from liftbench.report import wording
+from liftbench.report.rows import Row, rows
+
+_MOST_DIFFERENCES = 40
+_MOST_CAUSES = 3
+
+
+def render(comparison: Comparison) -> str:
+    caveats = wording.caveats(comparison)
+    warning = [] if comparison.isolated else [caveats.pop(0)]
+    answer = [*warning, wording.headline(comparison), wording.intervention(comparison), *caveats]
+    blocks = [answer, list(_drift(comparison)), _table(rows(comparison)), list(_details(comparison))]
+    return "\n\n".join("\n".join(map(wording.plain, block)) for block in blocks if block)
+
+
+def _drift(comparison: Comparison) -> Iterator[str]:
+    for drift in comparison.drift[:_MOST_DIFFERENCES]:
+        yield f"REFUSED  {wording.drift_line(drift)}"
+    if len(comparison.drift) > _MOST_DIFFERENCES:
+        yield f"and {len(comparison.drift) - _MOST_DIFFERENCES:,} more, which --json lists"
+
+
+def _table(body: list[Row]) -> list[str]:
+    if not body:
+        return []
+    width = max(len(row.label) for row in body)
+    return [
+        f"{row.label:<{width}}  {row.control:>7}  {row.treatment:>9}   {row.note}".rstrip()
+        for row in [Row("", "control", "treatment"), *body]
+    ]
+
+
+def _details(comparison: Comparison) -> Iterator[str]:
+    if (correctness := comparison.correctness) is None:
+        return
+    for label, tasks in (("better", correctness.better), ("worse", correctness.worse)):
+        if tasks:
+            yield f"{label}: {wording.listed(tasks)}"
+    for role, arm in comparison.infrastructure.items() if comparison.infrastructure else ():
+        causes = Counter(trial.cause for trial in arm.unknown_trials)
+        for cause in sorted(causes, key=lambda cause: (-causes[cause], cause))[:_MOST_CAUSES]:
+            yield f"unknown in {wording.counted(causes[cause], f'{role} trial')}: {cause}"
+    sections = {"evidence": comparison.evidence, "scope": comparison.scope, "assurance": comparison.assurance}
+    if absent := [name for name, section in sections.items() if section and section.status == "not reported"]:
+        yield f"not reported: {wording.listed(absent)}"
+    if comparison.grade_reasons:
+        yield f"development grade: {'; '.join(comparison.grade_reasons)}"

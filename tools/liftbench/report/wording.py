@@ -1,0 +1,177 @@
+"""The words and figures of a comparison, shared by every form of report."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from liftbench.compare.model import ArmRouting, Comparison, Correctness, Design, Drift
+from liftbench.vocabulary import Routing, Verdict
+
+NOTHING = "–"
+NOT_ISOLATED = "NOT ISOLATED: the agent ran on the host, where it could see what a sandbox hides."
+
+
+def plain(text: str) -> str:
+    """Text that an agent or a job supplied, on one line, with nothing that a terminal would act on."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else " " if char in "\n\t" else ascii(char)[1:-1] for char in text)
+
+
+def percent(rate: float | None) -> str:
+    """Only nothing reads 0%, and only everything 100%."""
+    if rate is None:
+        return NOTHING
+    return "<1%" if 0 < rate <= 0.005 else ">99%" if 0.995 <= rate < 1 else f"{rate:.0%}"
+
+
+def points(lift: float | None) -> str:
+    """Near zero, where the sign decides the verdict, a decimal is shown."""
+    if lift is None:
+        return NOTHING
+    if abs(lift) < 1e-9:
+        return "0"
+    return f"{lift * 100:+.1f}" if abs(lift) < 0.0095 else f"{lift * 100:+.0f}"
+
+
+def amount(value: float | None) -> str:
+    """About three significant digits."""
+    if value is None:
+        return NOTHING
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if value >= size * 0.9995:
+            return f"{value / size:.1f}{suffix}"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}" if value else "0"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def grade(comparison: Comparison) -> str:
+    return comparison.grade.lower().replace("_", "-")
+
+
+def _span(correctness: Correctness) -> str:
+    return " to ".join(map(points, correctness.interval))
+
+
+def level(confidence: float) -> str:
+    return f"{confidence * 100:.3g}%"
+
+
+def headline(comparison: Comparison) -> str:
+    """The verdict and its figures, on one line."""
+    correctness, design = comparison.correctness, comparison.design
+    if correctness is None or design is None:
+        problem = "the arms look swapped" if comparison.swapped else counted(len(comparison.drift), "difference")
+        return (
+            f"{comparison.verdict}  {problem}{'' if comparison.swapped else ' between the arms'} · {grade(comparison)}"
+        )
+    if correctness.lift is None:
+        figures = "no task was scored in both arms"
+    elif design.stopped_early:
+        figures = (
+            f"{_span(correctness)} points ({level(design.confidence)} interval; estimate {points(correctness.lift)})"
+        )
+    else:
+        figures = f"{points(correctness.lift)} points ({level(design.confidence)} interval {_span(correctness)})"
+    size = f"{counted(correctness.tasks, 'task')} × {design.repetitions}"
+    return f"{comparison.verdict}  {figures} · {size} · {grade(comparison)}"
+
+
+def sentence(comparison: Comparison) -> str:
+    """The verdict in words."""
+    correctness, design = comparison.correctness, comparison.design
+    if correctness is None or design is None:
+        if comparison.swapped:
+            return "The arms look swapped, so they were not compared. Give the control first."
+        return "The arms differ in more than the intervention, so they were not compared."
+    span = f"{_span(correctness)} points"
+    if comparison.noise is not None:
+        return f"The arms are the same, so this is the noise floor: {span}."
+    return {
+        Verdict.BETTER: f"The treatment did better than the control, by {span}.",
+        Verdict.WORSE: f"The treatment did worse than the control: {span}.",
+        Verdict.NO_LIFT: f"Any lift is under {design.smallest_lift * 100:g} points: it lies within {span}.",
+    }.get(comparison.verdict, f"This run cannot tell whether the treatment helps: the lift lies within {span}.")
+
+
+def intervention(comparison: Comparison) -> str:
+    """What the treatment has that the control lacks."""
+    change = comparison.intervention
+    if not change:
+        return "The treatment adds nothing." if comparison.drift else "A/A run: the arms are the same."
+    unchecked = " (unchecked: the file could not be read)"
+    added = [
+        *(f"server {name}" for name in change.servers),
+        *(f"skill {name}" for name in change.skills),
+        *(f"overlay {one.name}{unchecked * (one.effect == 'unchecked')}" for one in change.overlays),
+    ]
+    varied = [f"{one.field} ({one.control} → {one.treatment})" for one in change.varied]
+    parts = [f"adds {listed(added, most=20)}"] * bool(added) + [f"varies {listed(varied)}"] * bool(varied)
+    return f"The treatment {', and '.join(parts)}."
+
+
+def caveats(comparison: Comparison) -> list[str]:
+    """What a reader must know beside the verdict, most important first."""
+    return [NOT_ISOLATED] * (not comparison.isolated) + list(_caveats(comparison))
+
+
+def _caveats(comparison: Comparison) -> Iterator[str]:
+    if comparison.routing is not None and comparison.noise is None:
+        yield from _about_use(comparison.routing.treatment)
+    if noise := comparison.noise:
+        moved = f"{noise.flips:,} of {counted(noise.tasks, 'task')} changed score by chance alone"
+        yield "This is one job compared with itself." if noise.same_trials else f"Noise floor: {moved}."
+    if design := comparison.design:
+        yield from _about_design(design)
+    if arms := comparison.infrastructure:
+        if unknown := arms.control.unknown + arms.treatment.unknown:
+            yield f"The interval allows for any result in {counted(unknown, 'unknown trial')}."
+        if comparison.correctness and comparison.verdict is Verdict.INCONCLUSIVE and comparison.noise is None:
+            if more := comparison.correctness.more_tasks:
+                yield f"About {counted(more, 'more task')} like these would probably settle it."
+            elif unknown:
+                yield "More tasks would not settle it until fewer trials are unknown."
+    for reason in dict.fromkeys(comparison.excluded_tasks.values()):
+        tasks = [task for task, why in comparison.excluded_tasks.items() if why == reason]
+        yield f"Left out of the lift ({reason}): {listed(tasks)}."
+
+
+def _about_use(routing: ArmRouting) -> Iterator[str]:
+    trials = routing.funnel.trials if routing.funnel else 0
+    for name, missed in routing.missing.items():
+        yield f"The room check failed: {name} did not reach the agent in {missed:,} of {counted(trials, 'trial')}."
+    if routing.status is Routing.UNKNOWN:
+        yield "The traces do not show whether the treatment used what it was given."
+    elif routing.never_used:
+        yield f"The treatment never used {listed(routing.never_used)}, so any lift does not come from using it."
+
+
+def _about_design(design: Design) -> Iterator[str]:
+    why = f" ({design.stopped})" if design.stopped else ""
+    if design.stopped_early:
+        yield (
+            f"Stopped early{why} and judged at look {design.look} of {design.looks}. "
+            "An estimate from an early stop runs high: quote the interval."
+        )
+    elif design.stopped and design.look is None:
+        yield f"The run stopped{why} before its last trial."
+    if design.treatments > 1:
+        yield f"The interval is widened for {design.treatments} treatments against one control."
+
+
+def drift_line(drift: Drift) -> str:
+    where = (
+        f" (in {counted(len(drift.trials), 'trial')}: {drift.trials[0]}{', …' * (len(drift.trials) > 1)})"
+        if drift.trials
+        else ""
+    )
+    note = f"; {drift.note}" if drift.note else ""
+    return f"{drift.field} differs: control {drift.control}, treatment {drift.treatment}{where}{note}"
