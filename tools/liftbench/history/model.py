@@ -1,0 +1,190 @@
+"""What the history knows of a run, and the limits on what it accepts."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from liftbench.files import Model
+from liftbench.vocabulary import Grade, Verdict
+
+MAX_UPLOAD_BYTES = 64 * 2**20
+MAX_UNPACKED_BYTES = 256 * 2**20
+MAX_ARTIFACTS = 32
+MAX_NAME = 200
+MAX_TEXT = 4000
+
+RUN_ID = r"^[0-9a-f]{16}$"
+ARTIFACT_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+
+COMPARISON = "comparison.json"
+REPORT = "report.html"
+LOG = "transcript.log"
+EVIDENCE_SUFFIX = ".evidence.json"
+
+Name = Annotated[str, Field(max_length=MAX_NAME)]
+Text = Annotated[str, Field(max_length=MAX_TEXT)]
+Rate = Annotated[float, Field(ge=0, le=1)]
+Lift = Annotated[float, Field(ge=-1, le=1)]
+# Harbor writes local times with no zone, and one zone makes their text sort in order.
+Time = Annotated[datetime, AfterValidator(lambda time: time.astimezone(UTC).replace(microsecond=0))]
+Status = Literal["running", "done", "stopped", "failed"]
+
+
+class Labels(Model):
+    """What a person says of a batch when uploading it."""
+
+    batch: Name | None = Field(None, min_length=1)
+    label: Name = ""
+    kind: Name = ""
+    tier: Name = ""
+    description: Text = ""
+
+
+class Result(Model):
+    """A run's headline. A run of one arm has that arm's rate and no verdict."""
+
+    verdict: Verdict | None = None
+    grade: Grade | None = None
+    sentence: Text = ""
+    caveats: tuple[Text, ...] = Field((), max_length=50)
+    tasks: int | None = Field(None, ge=0)
+    control: Rate | None = None
+    treatment: Rate | None = None
+    lift: Lift | None = None
+    interval: tuple[Lift, Lift] | None = None
+    confidence: Rate = 0.95
+    stopped_early: bool = False
+
+
+class Run(Model):
+    """One experiment of a batch: one model, agent, dataset and treatment."""
+
+    id: str = Field(pattern=RUN_ID)
+    batch: Name = Field(min_length=1)
+    experiment: Text = ""
+    dataset: Name = ""
+    agent: Name = ""
+    model: Name = ""
+    arm: Name = ""
+    label: Name = ""
+    kind: Name = ""
+    tier: Name = ""
+    description: Text = ""
+    status: Status
+    reason: Text | None = Field(None, description="Why it failed or stopped.")
+    started_at: Time
+    finished_at: Time | None = None
+    commit: Name | None = None
+    held_out: bool = False
+    jobs: dict[Name, Text] = Field(default={}, description="Each arm's job folder, on the machine that ran it.")
+    result: Result = Field(default_factory=Result)
+
+
+class TaskResult(Model):
+    """One task's mean score in each arm of a run. An arm with no scored trial has none."""
+
+    name: Text
+    digest: Name | None = None
+    control: Rate | None = None
+    treatment: Rate | None = None
+
+
+class Manifest(Model):
+    """`run.json` in an upload."""
+
+    schema_version: Literal[1] = 1
+    run: Run
+    tasks: tuple[TaskResult, ...] = ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.run.held_out and self.tasks:
+            raise ValueError("a held-out run may not list its tasks")
+        if len({task.name for task in self.tasks}) < len(self.tasks):
+            raise ValueError("a task is listed twice; list each once")
+        return self
+
+
+class Artifact(Model):
+    name: str
+    size: int
+    digest: str
+
+
+class Stored(Model):
+    """The answer to an upload."""
+
+    id: str
+    changed: bool = Field(description="False when exactly this run was already stored.")
+
+
+class Page[T](Model):
+    items: list[T]
+    total: int
+    page: int
+    per_page: int
+
+    @property
+    def pages(self) -> int:
+        return max(1, -(-self.total // self.per_page))
+
+
+class Paging(Model):
+    page: int = Field(1, ge=1, le=10**9)
+    per_page: int = Field(50, ge=1, le=200)
+
+
+class RunFilter(Paging):
+    """An empty value filters nothing."""
+
+    q: Text = Field("", description="Words that must all occur in the run's names, labels, commit or description.")
+    batch: Name = ""
+    dataset: Name = ""
+    agent: Name = ""
+    model: Name = ""
+    label: Name = ""
+    kind: Name = ""
+    tier: Name = ""
+    status: Status | Literal[""] = ""
+    verdict: Verdict | Literal[""] = ""
+
+
+class EvalFilter(Paging):
+    q: Text = Field("", description="Words that must all occur in the dataset's or the task's name.")
+
+
+class TrendFilter(Paging):
+    dataset: Name
+    task: Text
+
+
+class Pair(Model):
+    control: Name = Field("", description="The id of the run that gives the control.")
+    treatment: Name = Field("", description="The id of the run that gives the treatment.")
+    control_arm: Name = Field("", description="One of that run's `jobs`. The default is its treatment, or only arm.")
+    treatment_arm: Name = Field("", description="Likewise.")
+    vary: Text = Field("", description="Fields that are meant to differ, with commas or spaces between them.")
+    common_tasks: bool = Field(False, description="Compare only the tasks whose digests match.")
+
+
+class Batch(Model):
+    id: str
+    started_at: datetime
+    total: int = Field(description="How many of its runs match.")
+    runs: list[Run] = Field(description="The newest of them.")
+
+
+class Point(TaskResult):
+    """One task in one run."""
+
+    run: str
+    started_at: datetime
+    agent: str
+    model: str
+
+
+class Eval(Model):
+    dataset: str
+    name: str
+    recent: list[Point] = Field(description="Newest first.")

@@ -1,0 +1,87 @@
+"""The history server: its application, the guard in front of every route, and its start."""
+
+import socket
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, PlainTextResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from liftbench import __version__
+from liftbench.errors import InputError, LiftbenchError
+from liftbench.history import api, pages
+from liftbench.history.access import READ_TOKEN, WRITE_TOKEN, Access
+from liftbench.history.bundle import TooLarge
+from liftbench.history.local import watching
+from liftbench.history.queries import NotFound
+from liftbench.history.store import Store, Superseded
+
+_STATUS: dict[type[Exception], int] = {NotFound: 404, Superseded: 409, TooLarge: 413}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def create_app(store: Store, access: Access) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from other hosts.
+    app = FastAPI(title="liftbench history", version=__version__, docs_url=None, redoc_url=None)
+    app.state.store = store
+    app.include_router(api.router)
+    app.include_router(pages.router, include_in_schema=False)
+    for kind in (LiftbenchError, RequestValidationError, HTTPException, ClientDisconnect):
+        app.add_exception_handler(kind, _explain)
+
+    @app.middleware("http")
+    async def guard(request: Request, forward: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = _refusal(request, access) or await forward(request)
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    return app
+
+
+def _refusal(request: Request, access: Access) -> Response | None:
+    if not access.knows_host(request.headers.get("host", "")):
+        return PlainTextResponse("unknown Host; use localhost, or start the server with --allow-host NAME\n", 421)
+    writing = request.method not in ("GET", "HEAD")
+    if access.admits(request.headers.get("authorization", ""), writing=writing):
+        return None
+    detail = f"send the server's {WRITE_TOKEN if writing else READ_TOKEN} as a Bearer token, or as the password"
+    return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": 'Basic realm="liftbench history"'})
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    status, detail = _STATUS.get(type(error), 400), str(error)
+    if isinstance(error, HTTPException):
+        status, detail = error.status_code, f"{error.detail}; /skill lists what this server answers"
+    elif isinstance(error, RequestValidationError):
+        status, detail = 422, "; ".join(f"{item['loc'][:2][-1]}: {item['msg']}" for item in error.errors())
+    if request.url.path.startswith("/api/"):
+        return JSONResponse({"detail": detail}, status)
+    return pages.render("error.html", request, status_code=status, detail=detail)
+
+
+def serve(results: Path, database: Path, access: Access, port: int, say: Callable[[str], None]) -> None:
+    """Serve until interrupted."""
+    ipv6 = ":" in access.address
+    try:
+        listener = socket.create_server((access.address, port), family=socket.AF_INET6 if ipv6 else socket.AF_INET)
+    except OSError as error:
+        raise InputError(f"{access.address}:{port}: {error.strerror}; choose another --host or --port") from error
+    # Accepted sockets inherit this. Without it a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    store = Store(database)
+    with listener, watching(results, store, say):
+        server = uvicorn.Server(uvicorn.Config(create_app(store, access), log_level="warning", ws="none"))
+        host = f"[{access.address}]" if ipv6 else access.address
+        say(f"Serving the history of {results} at http://{host}:{listener.getsockname()[1]}")
+        server.run([listener])

@@ -1,0 +1,82 @@
+"""The comparison as Markdown that fits in a pull-request comment."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from liftbench.compare.model import Comparison
+from liftbench.report import wording
+from liftbench.report.rows import rows as rows_of
+from liftbench.report.tasks import by_gain, change_of
+
+MAX_ROWS = 15
+MAX_CELL = 120
+MAX_LINE = 600
+# GitHub refuses a comment of more than 65,536 characters.
+MAX_LENGTH = 60_000
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>&|~$!]")
+# GitHub finds mentions, references and addresses after it has undone escapes, so these are split invisibly.
+_LINK = re.compile(r"[@#]|:(?=\S)|www(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+
+
+def render(comparison: Comparison) -> str:
+    blocks = [
+        f"### {_text(wording.headline(comparison))}",
+        _text(wording.sentence(comparison)),
+        _text(wording.intervention(comparison)),
+        *(f"> **Note:** {_text(caveat)}" for caveat in wording.caveats(comparison)[:MAX_ROWS]),
+        _table(
+            ("field", "control", "treatment", "trials", "note"),
+            [(d.field, d.control, d.treatment, str(len(d.trials) or "all"), d.note or "") for d in comparison.drift],
+        ),
+        _table(("", "control", "treatment", ""), rows_of(comparison), limit=3 * MAX_ROWS),
+        *_moved_tasks(comparison),
+        _unknown_trials(comparison),
+    ]
+    kept, room = [], MAX_LENGTH
+    for block in filter(None, blocks):
+        if (room := room - len(block) - 2) < 0:
+            kept.append("The rest does not fit in a comment; see the HTML report.")
+            break
+        kept.append(block)
+    return "\n\n".join(kept) + "\n"
+
+
+def _moved_tasks(comparison: Comparison) -> Iterable[str]:
+    changes = [(task, change_of(task.control, task.treatment) or 0) for task in by_gain(comparison)]
+    for word, sign in (("better", 1), ("worse", -1)):
+        rows = [
+            (task.name, wording.percent(task.control), wording.percent(task.treatment), wording.points(change))
+            for task, change in changes[::sign]
+            if change * sign > 0
+        ]
+        table = _table(("task", "control", "treatment", "points"), rows)
+        yield _folded(f"{wording.count(len(rows), 'task')} got {word}", table)
+
+
+def _unknown_trials(comparison: Comparison) -> str:
+    if comparison.infrastructure is None:
+        return ""
+    arms = comparison.infrastructure.items()
+    causes = Counter((trial.cause, role) for role, arm in arms for trial in arm.unknown_trials)
+    rows = [(cause, role, str(count)) for (cause, role), count in causes.most_common()]
+    return _folded(wording.count(causes.total(), "unknown trial"), _table(("cause", "arm", "trials"), rows))
+
+
+def _folded(summary: str, table: str) -> str:
+    return table and f"<details><summary>{summary}</summary>\n\n{table}\n\n</details>"
+
+
+def _table(heads: Sequence[str], rows: Sequence[Iterable[str]], limit: int = MAX_ROWS) -> str:
+    if not rows:
+        return ""
+    lines = [heads, ["---"] * len(heads), *([_text(cell, MAX_CELL) for cell in row] for row in rows[:limit])]
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return table if len(rows) <= limit else f"{table}\n\nAnd {len(rows) - limit} more."
+
+
+def _text(text: str, limit: int = MAX_LINE) -> str:
+    line = wording.plain(" ".join(text.split()))
+    line = line if len(line) <= limit else line[:limit] + "…"
+    return _LINK.sub("\\g<0>\N{WORD JOINER}", _MARKUP.sub(r"\\\g<0>", line))

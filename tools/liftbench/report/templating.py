@@ -1,0 +1,73 @@
+"""What every page shares, the history's too: escaping, filters, one style sheet and a policy that allows nothing else."""
+
+import base64
+import hashlib
+import re
+import shlex
+from functools import cache
+from importlib.resources import files
+from pathlib import PurePath
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from liftbench import __version__
+from liftbench.report import plots, wording
+from liftbench.report.rows import rows
+from liftbench.report.tasks import change_of
+
+
+def _asset(name: str) -> Markup:
+    return Markup(files(__package__).joinpath("assets", name).read_text(encoding="utf-8"))
+
+
+def _allowed(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+STYLE, SCRIPT = _asset("style.css"), _asset("report.js")
+POLICY = (
+    f"default-src 'none'; style-src {_allowed(STYLE)}; script-src {_allowed(SCRIPT)}; img-src data:; "
+    "base-uri 'none'; form-action 'self'"
+)
+
+
+def in_units(value: float, measure: str) -> str:
+    number = re.sub(r"\.0*(?!\d)|(\.\d*?[1-9])0+(?!\d)", r"\1", wording.amount(value))
+    return {"seconds": "{} s", "usd": "${}"}.get(measure, "{}").format(number)
+
+
+def tone(change: float | None) -> str:
+    return "unknown" if change is None else "up" if change > 0 else "down" if change < 0 else "plain"
+
+
+_FILTERS = {
+    "percent": wording.percent,
+    "points": wording.points,
+    "amount": in_units,
+    "counted": wording.count,
+    "level": lambda confidence: f"{100 * confidence:.3g}%",
+    "tone": tone,
+    "across": lambda fraction: f"{100 * fraction:.1f}%",
+    "upward": lambda fraction: f"{100 - 100 * fraction:.1f}%",
+    "viewer_command": lambda job: f"harbor view {shlex.quote(str(PurePath(job).parent))}",
+}
+
+
+@cache
+def environment(*packages: str) -> Environment:
+    """The report's templates, and those of other packages that build on them."""
+    loader = ChoiceLoader([PackageLoader(package) for package in (*packages, __package__)])
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    pages.filters |= _FILTERS
+    pages.globals.update(
+        policy=POLICY,
+        style=STYLE,
+        script=SCRIPT,
+        version=__version__,
+        plots=plots,
+        wording=wording,
+        rows=rows,
+        change_of=change_of,
+    )
+    return pages
