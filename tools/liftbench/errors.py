@@ -46,3 +46,16 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.5)
     return f"; did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def as_failure(error: BaseException) -> LiftbenchError:
+    """The message and exit code that a user gets for an error."""
+    if isinstance(error, BaseExceptionGroup):
+        return as_failure(error.exceptions[0])
+    if isinstance(error, LiftbenchError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return Interrupted("interrupted")
+    if isinstance(error, OSError) and error.filename:
+        return LiftbenchError(f"{error.filename}: {error.strerror}; check the path, its permissions and free space")
+    return InfrastructureError(f"{type(error).__name__}: {error}")

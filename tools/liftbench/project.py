@@ -1,6 +1,7 @@
 """A project's settings, paths and layers of variables."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
@@ -11,6 +12,7 @@ from liftbench.files import Model, parse, read_toml
 from liftbench.records import GitState
 
 SETTINGS_FILE = "liftbench.toml"
+SHIPPED_BASE = "python-3.12"
 
 
 class Sidecar(Model):
@@ -83,6 +85,11 @@ class Project:
 
     def with_results(self, folder: Path) -> Self:
         return replace(self, settings=self.settings.model_copy(update={"results": folder.absolute()}))
+
+    def with_locked_bases(self, references: Iterable[str]) -> Self:
+        """Declare the shipped base for these FROM references too."""
+        bases = dict.fromkeys(references, SHIPPED_BASE) | self.settings.bases
+        return replace(self, settings=self.settings.model_copy(update={"bases": bases}))
 
     def git(self, *arguments: str) -> str | None:
         """What git prints in this project, or None where it fails or the project is not in git."""

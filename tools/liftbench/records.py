@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from liftbench.files import Model
-from liftbench.vocabulary import Infrastructure, Limit, Role, TaskKind
+from liftbench.vocabulary import Grade, Infrastructure, Limit, Role, Routing, TaskKind, Verdict
 
 JOB_RECORD = "liftbench.json"
 FAILED_ATTEMPTS = ".attempts"
@@ -19,6 +19,7 @@ GATEWAY_RECORD = "liftbench/gateway/exchanges.jsonl"
 BATCHES = "_batches"
 BATCH_SUMMARY = "summary.json"
 TRANSCRIPT = "transcript.log"
+READINESS = "readiness.json"
 
 
 class ImageIdentity(Model):
@@ -106,6 +107,14 @@ class Usage(Model):
     output_tokens: int = 0
     usd: float | None = None
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            usd=None if self.usd is None and other.usd is None else (self.usd or 0) + (other.usd or 0),
+        )
+
 
 class GitState(Model):
     commit: str
@@ -174,6 +183,19 @@ class SandboxRecord(Model):
     out_of_memory: bool = False
 
 
+class ArmReadiness(Model):
+    infrastructure: Infrastructure
+    routing: Routing
+    servers: dict[str, Readiness] = {}
+
+
+class ReadinessRecord(Model):
+    """A batch's preflight, by arm. It is on disk before any agent starts."""
+
+    schema_version: Literal[1] = 1
+    arms: dict[str, ArmReadiness]
+
+
 class ExperimentSummary(Model):
     """One comparison in a batch: one model, agent, dataset and treatment."""
 
@@ -186,6 +208,12 @@ class ExperimentSummary(Model):
     held_out: bool = False
     comparison: str | None = Field(None, description="The comparison's file name, beside the summary.")
     report: str | None = None
+    verdict: Verdict | None = None
+    grade: Grade | None = None
+    control: float | None = None
+    treatment: float | None = None
+    lift: float | None = None
+    interval: tuple[float, float] | None = None
     error: str | None = None
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 import click
 
 from liftbench import __version__
-from liftbench.errors import InfrastructureError, Interrupted, LiftbenchError, suggestion
+from liftbench.errors import LiftbenchError, as_failure, suggestion
 
 COMMANDS = {
     "init": "Make a working project to edit.",
@@ -54,22 +54,11 @@ class _Commands(click.Group):
             super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (LiftbenchError, OSError, KeyboardInterrupt) as error:
+        except (LiftbenchError, OSError, KeyboardInterrupt, BaseExceptionGroup) as error:
             failure = as_failure(error)
             if message := str(failure):
                 click.echo(message, err=True)
             sys.exit(failure.exit_code)
-
-
-def as_failure(error: BaseException) -> LiftbenchError:
-    """The message and exit code that a user gets for an error."""
-    if isinstance(error, LiftbenchError):
-        return error
-    if isinstance(error, KeyboardInterrupt):
-        return Interrupted("interrupted")
-    if isinstance(error, OSError) and error.filename:
-        return LiftbenchError(f"{error.filename}: {error.strerror}; check the path, its permissions and free space")
-    return InfrastructureError(f"{type(error).__name__}: {error}")
 
 
 @click.group("liftbench", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

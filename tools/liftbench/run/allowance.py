@@ -44,16 +44,17 @@ class Allowance:
     def deadline(self) -> str:
         return f"the run's deadline of {self.limits.run_seconds:g} s"
 
-    @property
-    def spent_out(self) -> str | None:
-        return next((meter.name for meter in self._meters if not meter.covers(0)), None)
-
-    def charge(self, usage: Usage | None, seconds: float) -> None:
+    def charge(self, usage: Usage | None, seconds: float = 0) -> None:
+        usage = usage or Usage()
         self._longest = max(self._longest, seconds)
-        if usage and self._tokens:
+        if self._tokens:
             self._tokens.add(usage.input_tokens + usage.output_tokens)
-        if usage and self._usd:
+        if self._usd:
             self._usd.add(usage.usd or 0)
+
+    def run_out(self) -> None:
+        """The gateway has cut a trial off."""
+        self.reached = self.reached or max(self._meters, key=lambda meter: meter.spent / meter.cap).name
 
     async def admit(self, trials: int) -> bool:
         """Wait until this many more trials fit beside those under way; False if they never will."""

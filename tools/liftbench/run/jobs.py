@@ -1,6 +1,5 @@
 """A Harbor job folder that we fill one trial at a time, so that several jobs can interleave."""
 
-import os
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -56,12 +55,6 @@ class JobFolder:
     def trial_config(self, task: str, repetition: int | str) -> TrialConfig:
         """The config of one trial of the task whose folder is named `task`."""
         return self._trials[task].model_copy(update={"trial_name": self.trial_path(task, repetition).name}, deep=True)
-
-    def set_aside(self, trial: Path) -> None:
-        """Keep a failed or unfinished attempt out of the job's trials."""
-        attempts = self.path / FAILED_ATTEMPTS
-        attempts.mkdir(exist_ok=True)
-        trial.rename(attempts / f"{trial.name}.{os.urandom(4).hex()}")
 
     def finish(self, *, complete: bool = True) -> None:
         """Write Harbor's own summary of the trials in the folder, which its viewer shows."""

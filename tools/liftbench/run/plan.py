@@ -3,19 +3,20 @@
 import random
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
 from liftbench.agent.setup import AgentChoice, binary_variable, default_agent, model_id
 from liftbench.compare.looks import plan_looks
-from liftbench.datasets.discover import select
+from liftbench.datasets.discover import named, select
 from liftbench.datasets.task import Dataset, Task
 from liftbench.errors import InputError, suggestion
 from liftbench.project import Project
 from liftbench.records import Look, Price
-from liftbench.run.spec import DatasetSettings, Spec, load_prices, skill_folder, treatment_servers
+from liftbench.run.skill import Skill
+from liftbench.run.spec import DatasetSettings, Spec, load_prices, treatment_servers
 from liftbench.runtime.providers import Provider, find_provider
 from liftbench.runtime.servers import Server
 from liftbench.variables import Variables
@@ -30,7 +31,7 @@ class Arm:
     id: str
     role: Role
     servers: tuple[Server, ...] = ()
-    skills: tuple[Path, ...] = ()
+    skills: tuple[Skill, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,9 @@ class Choices:
     """What the operator picks for one run, beyond the spec's own keys."""
 
     arms: Sequence[str] = ()
+    models: Sequence[str] = ()
     selectors: Sequence[str] = ()
     task_names: Sequence[str] = ()
-    locked_bases: Mapping[str, str] = field(default_factory=dict)
     tasks: Sequence[Task] | None = None
     """Tasks that the caller has already found, in place of the spec's datasets."""
     held_out: str | None = None
@@ -77,7 +78,6 @@ class Plan:
     arms: tuple[Arm, ...]
     studies: tuple[Study, ...]
     provider: Provider
-    locked_bases: dict[str, str]
     image_override: str | None
     skill_overridden: bool
     left_out: tuple[str, ...]
@@ -138,7 +138,6 @@ def make_plan(project: Project, spec: Spec, source: Path | None, choices: Choice
         arms=arms,
         studies=_studies(project, spec, choices, variables, paired),
         provider=find_provider(spec.run.provider, variables),
-        locked_bases=project.locked_bases | dict(choices.locked_bases),
         image_override=image,
         skill_overridden=bool(with_skills) and skill_variable in variables,
         left_out=tuple(name for name, users in unused if name in variables and not users),
@@ -164,18 +163,19 @@ def _arm_names(spec: Spec, asked: Sequence[str], variables: Variables) -> list[s
     return [name for name in known if name in wanted]
 
 
-def _skills(project: Project, spec: Spec, override: str | None) -> tuple[Path, ...]:
+def _skills(project: Project, spec: Spec, override: str | None) -> tuple[Skill, ...]:
     paths = [Path(override)] if override else [project.root / skill for skill in spec.treatment.skills]
-    folders = tuple(skill_folder(path) for path in paths)
-    for name, count in Counter(folder.name for folder in folders).items():
+    skills = tuple(Skill.at(path) for path in paths)
+    for name, count in Counter(skill.name for skill in skills).items():
         if count > 1:
             raise InputError(f"two skills have the folder name {name!r}, so one would hide the other; rename one")
-    return folders
+    return skills
 
 
 def _studies(project: Project, spec: Spec, choices: Choices, variables: Variables, paired: int) -> tuple[Study, ...]:
     prices = load_prices(project.root / spec.run.prices) if spec.run.prices else {}
-    models = spec.agent.model or [UNSET_MODEL]
+    exported = variables.get(spec.treatment.variable("MODEL"), "").split()
+    models = choices.models or exported or spec.agent.model or [UNSET_MODEL]
     studies = []
     for (dataset, tasks), model in product(_tasks(project, spec, choices).items(), dict.fromkeys(models)):
         own = spec.dataset.get(dataset.name, DatasetSettings())

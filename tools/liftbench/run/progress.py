@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from liftbench.compare.statistics import mean
 from liftbench.report.wording import plain
 from liftbench.run.plan import Plan
-from liftbench.run.schedule import Attempt, Design, Slot
+from liftbench.run.schedule import Attempt, Slot
 from liftbench.run.transcript import Transcript
-from liftbench.vocabulary import Verdict
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Display
@@ -66,9 +65,6 @@ class Progress:
             tell(f"trial done  {count} {where} score={attempt.score:g} {attempt.seconds:.1f}s")
         if self._display:
             self._draw(self._display, slot.study, slot.arm)
-
-    def settled(self, design: Design, arm: str, verdict: Verdict, look: int) -> None:
-        self._transcript.say(f"early stop  {design.study} {arm} {verdict} at look {look} of {len(design.looks)}")
 
     def _draw(self, display: "Display", study: str, arm: str) -> None:
         scores = self._scores[study, arm]

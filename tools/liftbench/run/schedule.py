@@ -1,8 +1,7 @@
 """Which trial runs next: arms interleaved, failures retried, looks awaited, and the run's caps kept."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -32,6 +31,8 @@ class Attempt:
     retry: bool = False
     seconds: float = 0.0
     usage: Usage | None = None
+    cut_short: bool = False
+    """The run's cap ended it."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,8 @@ class Scheduler:
     """Holds a resumed run's earlier trials at the start, and every trial at the end."""
     on_attempt: Callable[[Slot, Attempt, bool], None] = _ignore
     """Told of each attempt, and whether it will be tried again."""
-    on_settled: Callable[[Design, str, Verdict, int], None] = _ignore
-    """Told of a treatment that stops early, with its verdict and the number of the look."""
+    on_settled: Callable[[Design, str, str], None] = _ignore
+    """Told of a treatment that stops early, and why."""
 
     async def run(self, designs: Sequence[Design]) -> None:
         self._sandboxes = asyncio.Semaphore(self.concurrency)
@@ -91,7 +92,7 @@ class Scheduler:
                 if (verdict := self._verdict(design, look, arm)) is not Verdict.INCONCLUSIVE:
                     undecided.remove(arm)
                     arms.remove(arm)
-                    self.on_settled(design, arm, verdict, number)
+                    self.on_settled(design, arm, f"{verdict} at look {number} of {len(design.looks)}")
             if not undecided:
                 return
 
@@ -105,7 +106,7 @@ class Scheduler:
                 for slot in missing:
                     await self._sandboxes.acquire()
                     running.create_task(self._settle(slot))
-        return self.allowance.reached is None
+        return not any(attempt.cut_short for attempt in self.finished.values())
 
     async def _settle(self, slot: Slot) -> None:
         """Try a slot, whose place among the sandboxes is already taken, until it has a result or no try is left."""
@@ -116,7 +117,9 @@ class Scheduler:
                 self._sandboxes.release()
             attempt = await self.trials.score(slot)
             self.allowance.charge(attempt.usage, attempt.seconds)
-            again = attempt.retry and number <= self.retries and not self.allowance.spent_out
+            if attempt.cut_short:
+                self.allowance.run_out()
+            again = attempt.retry and number <= self.retries and not attempt.cut_short
             self.on_attempt(slot, attempt, again)
             if not again:
                 break
@@ -140,11 +143,3 @@ def _blocks(design: Design, look: Look, arms: Sequence[str]) -> Iterator[list[Sl
         for index, task in enumerate(design.tasks[: look.tasks]):
             turn = (index + repetition - 1) % len(arms)
             yield [Slot(design.study, arm, task, repetition) for arm in (*arms[turn:], *arms[:turn])]
-
-
-def unpaired(attempts: Mapping[Slot, Attempt], cut_short: Callable[[Attempt], bool]) -> list[Slot]:
-    """Every slot that shares its task and repetition with an attempt that was cut short."""
-    blocks = defaultdict[tuple[str, str, int], list[Slot]](list)
-    for slot in attempts:
-        blocks[slot.study, slot.task, slot.repetition].append(slot)
-    return [slot for block in blocks.values() if any(cut_short(attempts[each]) for each in block) for slot in block]

@@ -1,6 +1,7 @@
 """An experiment spec: everything that both arms share, and what the treatment adds."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from liftbench.errors import InputError, LiftbenchError, suggestion
 from liftbench.files import Model, parse, read_toml
 from liftbench.project import Project
 from liftbench.records import Limits, Price, RoutingRules
+from liftbench.run.skill import Skill
 from liftbench.runtime.servers import Probe, Server, read_mcp_config
 
 MAX_REPETITIONS = 1000
@@ -42,6 +44,7 @@ class RunSettings(Model):
     metric: str | None = None
     provider: str | None = None
     concurrency: Concurrency = "auto"
+    setup_concurrency: int | None = Field(None, ge=1, strict=True)
     retries: int = Field(2, ge=0, le=10)
     noise: bool = False
     prices: Path | None = None
@@ -107,6 +110,17 @@ def load_spec(path: Path) -> Spec:
     return parse(Spec, read_toml(path), path)
 
 
+def overridden(spec: Spec, tables: Mapping[str, Mapping[str, Any]]) -> Spec:
+    """The spec with the keys that flags gave, which also beat its settings for single datasets."""
+    data = spec.model_dump()
+    for table, keys in tables.items():
+        data[table] |= {key: value for key, value in keys.items() if value not in (None, ())}
+    for key in DatasetSettings.model_fields:
+        if tables["run"].get(key) is not None:
+            data["dataset"] = {name: own | {key: None} for name, own in data["dataset"].items()}
+    return parse(Spec, data, "the flags")
+
+
 def load_prices(path: Path) -> dict[str, Price]:
     return parse(Prices, read_toml(path), path).models
 
@@ -145,14 +159,6 @@ def _check_rule(rule: str | None, where: str) -> None:
         raise InputError(f"{where} is not a jq filter: {str(error).splitlines()[0]}") from error
 
 
-def skill_folder(path: Path) -> Path:
-    """The folder of the skill at `path`, which may name its SKILL.md."""
-    folder = path.parent if path.name == "SKILL.md" else path
-    if not (folder / "SKILL.md").is_file():
-        raise InputError(f"{folder}: has no SKILL.md; name the folder that holds the skill's SKILL.md")
-    return folder.resolve()
-
-
 def check_specs(project: Project) -> list[str]:
     """Every problem in the project's specs and in the files that they name."""
     problems = []
@@ -161,7 +167,7 @@ def check_specs(project: Project) -> list[str]:
             spec = load_spec(path)
             treatment_servers(project, spec, path)
             for skill in spec.treatment.skills:
-                skill_folder(project.root / skill)
+                Skill.at(project.root / skill)
             if spec.run.prices:
                 load_prices(project.root / spec.run.prices)
             for name in {*spec.run.datasets, *spec.dataset}:

@@ -1,0 +1,100 @@
+"""From a batch's job folders to its comparisons, reports, table and gate."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from liftbench.compare.comparison import compare
+from liftbench.compare.model import Comparison
+from liftbench.errors import LiftbenchError
+from liftbench.evidence.job import normalize
+from liftbench.files import write_model
+from liftbench.records import TRIAL_RECORD, BatchSummary, ExperimentSummary
+from liftbench.report import terminal, wording
+from liftbench.report.formats import write_reports
+from liftbench.run.batch import Batch
+from liftbench.run.plan import CONTROL, NOISE
+
+
+@dataclass(frozen=True)
+class Finding:
+    experiment: ExperimentSummary
+    comparison: Comparison | None = None
+
+
+def conclude(batch: Batch) -> list[Finding]:
+    """Compare each experiment that has trials, and write its comparison and report into the batch's folder."""
+    evidence = cache(lambda job: normalize(batch.located(job)))
+    findings = []
+    for experiment in batch.summary.experiments:
+        started = any(any(batch.located(job).glob(f"*/{TRIAL_RECORD}")) for job in experiment.jobs.values())
+        if len(experiment.jobs) < 2 or not started:
+            findings.append(Finding(experiment))
+            continue
+        try:
+            comparison = compare(evidence(experiment.jobs[CONTROL]), evidence(experiment.jobs[experiment.arm]))
+            findings.append(Finding(_written(batch.folder, experiment, comparison), comparison))
+        except (LiftbenchError, OSError) as error:
+            findings.append(Finding(experiment.model_copy(update={"error": str(error)})))
+    return findings
+
+
+def _written(folder: Path, experiment: ExperimentSummary, comparison: Comparison) -> ExperimentSummary:
+    files = {"comparison": f"{experiment.id}.comparison.json", "report": f"{experiment.id}.report.html"}
+    write_model(folder / files["comparison"], comparison)
+    write_reports(comparison, html=folder / files["report"])
+    scores = comparison.correctness
+    figures = scores.model_dump(include={"control", "treatment", "lift", "interval"}) if scores else {}
+    outcome = {"verdict": comparison.verdict, "grade": comparison.grade, "error": None}
+    return experiment.model_copy(update=files | figures | outcome)
+
+
+def describe(batch: Batch, findings: Sequence[Finding]) -> Iterator[str]:
+    """What the operator reads at the end: each comparison, where its files are, and a table of several."""
+    for finding in findings:
+        experiment, comparison = finding.experiment, finding.comparison
+        yield f"experiment done  {experiment.id} {experiment.verdict or experiment.error or 'not compared'}"
+        if comparison:
+            yield f"\n{terminal.render(comparison)}\n"
+            yield from _against_noise(finding, findings)
+            yield f"comparison  {batch.folder / str(experiment.comparison)}"
+            yield f"report      {batch.folder / str(experiment.report)}"
+        else:
+            folders = (batch.located(job) for job in experiment.jobs.values())
+            yield from (f"job  {folder}" for folder in folders if folder.exists())
+    if len(findings) > 1 and any(finding.comparison for finding in findings):
+        yield f"\n{_table([finding.experiment for finding in findings])}\n"
+
+
+def _against_noise(finding: Finding, findings: Sequence[Finding]) -> Iterator[str]:
+    own = finding.experiment
+    for other in findings:
+        floor = other.comparison.noise if other.comparison else None
+        same_control = other.experiment.jobs[CONTROL] == own.jobs[CONTROL]
+        if floor and same_control and own.arm != NOISE and finding.comparison and finding.comparison.correctness:
+            scores = finding.comparison.correctness
+            yield (
+                f"task flips  {len(scores.better)} better and {len(scores.worse)} worse of {scores.tasks}; "
+                f"between the two controls, {floor.flips} of {floor.tasks} flipped by chance"
+            )
+
+
+def _table(experiments: Sequence[ExperimentSummary]) -> str:
+    rows = [("dataset", "agent", "model", "arm", "control", "arm", "lift", "interval", "verdict")]
+    for each in experiments:
+        rates = wording.percent(each.control), wording.percent(each.treatment), wording.points(each.lift)
+        interval = " to ".join(map(wording.points, each.interval or ()))
+        rows.append((each.dataset, each.agent, each.model, each.arm, *rates, interval, each.verdict or "–"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def export_jsonl(path: Path, summary: BatchSummary) -> None:
+    """Append one line an experiment, in one write, so that runs which share the file do not interleave."""
+    shared = {"batch": summary.id, **summary.model_dump(mode="json", exclude={"id", "experiments"})}
+    lines = (json.dumps(shared | each.model_dump(mode="json"), ensure_ascii=False) for each in summary.experiments)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab", buffering=0) as file:
+        file.write("".join(f"{line}\n" for line in lines).encode())

@@ -1,0 +1,212 @@
+"""Takes a batch from its preflight to its last trial."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from liftbench.agent.setup import LOCAL_MODEL, prepare
+from liftbench.errors import InfrastructureError, InputError
+from liftbench.files import write_model
+from liftbench.records import JOB_RECORD, READINESS, JobRecord, Usage
+from liftbench.run import preflight, resume
+from liftbench.run.allowance import Allowance
+from liftbench.run.batch import Batch
+from liftbench.run.concurrency import TRIAL_MEMORY_MB, cores, resolve_concurrency
+from liftbench.run.declaration import Facts
+from liftbench.run.harness import Harness
+from liftbench.run.jobs import JobFolder
+from liftbench.run.oracle import prove_unproved
+from liftbench.run.plan import CONTROL, TREATMENT, Arm, Plan, Study
+from liftbench.run.progress import Progress
+from liftbench.run.schedule import Attempt, Design, Scheduler, Slot
+from liftbench.run.transcript import Transcript
+from liftbench.run.trials import JobTrials, earlier_spending, model_access
+from liftbench.runtime.identity import resolve_sidecar
+from liftbench.runtime_snapshot import JOB_SNAPSHOT, bind_snapshot, check_snapshot, read_snapshot
+from liftbench.vocabulary import TaskKind
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How a batch is carried out. None of it can change a result."""
+
+    runtime_snapshot: Path | None = None
+    rebuild: bool = False
+    keep_sandboxes: bool = False
+    live: bool = False
+
+
+class Experiments:
+    def __init__(self, batch: Batch, execution: Execution) -> None:
+        self.batch = batch
+        self.plan = batch.plan
+        self.execution = execution
+        self.facts = Facts(batch.plan, batch.id)
+        self.allowance = Allowance(batch.plan.spec.limits)
+        self.finished: dict[Slot, Attempt] = {}
+        self._jobs: dict[tuple[str, str], JobFolder] = {}
+        self._records: dict[tuple[str, str], JobRecord] = {}
+        self._settled: dict[tuple[str, str], str] = {}
+        self._ran_to_end = False
+
+    @property
+    def _arms(self) -> list[tuple[Study, Arm]]:
+        return [(study, arm) for study in self.plan.studies for arm in self.plan.arms]
+
+    def refuse_misuse(self) -> None:
+        """Raise for whatever the operator must correct before the batch is worth a folder."""
+        preflight.refuse_unusable(self.plan)
+        resume.check_experiments(self.batch)
+        if (path := self.execution.runtime_snapshot) and len(self.plan.studies) > 1:
+            raise InputError(f"{path}: describes one model on one dataset; leave it out, as each job gets its own")
+        if path and path.exists():
+            check_snapshot(path, self.facts.record(self.plan.studies[0], self._snapshot_arm(path)))
+
+    async def run(self, transcript: Transcript) -> None:
+        plan, limits = self.plan, self.plan.spec.limits
+        if problems := preflight.problems(plan):
+            raise InfrastructureError("\n".join(problems))
+        harness = Harness(
+            plan.project,
+            plan.provider,
+            plan.project.locked_bases,
+            plan.variables,
+            concurrency=_concurrency(plan),
+            setup_concurrency=plan.spec.run.setup_concurrency,
+            proxy=preflight.operator_proxy(plan),
+            rebuild=self.execution.rebuild,
+            keep_sandboxes=self.execution.keep_sandboxes,
+            limits=limits,
+            spent=self._charge_earlier() if limits.run_tokens or limits.run_usd else Usage(),
+        )
+        async with harness:
+            await self._prepare(harness, transcript.say)
+            await self._open_jobs(harness.concurrency)
+            await self._probe_models(harness, transcript.say)
+            await self._run_trials(harness, transcript)
+
+    def close_jobs(self, reason: str | None) -> None:
+        """Leave each job as its last finished trial left it, saying why if it has fewer than were planned."""
+        for study, arm in self._arms:
+            if (job := self._jobs.get((study.id, arm.id))) is None:
+                continue
+            ran = sum((slot.study, slot.arm) == (study.id, arm.id) for slot in self.finished)
+            why = self._settled.get((study.id, arm.id)) or reason or "every treatment had its verdict"
+            stopped = None if ran == study.trials_an_arm else why
+            write_model(job.path / JOB_RECORD, self._records[study.id, arm.id].model_copy(update={"stopped": stopped}))
+            job.finish(complete=self._ran_to_end)
+
+    def _charge_earlier(self) -> Usage:
+        attempts = [usage for study, arm in self._arms for usage in earlier_spending(self.batch.job_path(study, arm))]
+        for usage in attempts:
+            self.allowance.charge(usage)
+        return sum(attempts, Usage())
+
+    async def _prepare(self, harness: Harness, say: Callable[[str], None]) -> None:
+        """Prove the tasks, and start the servers and the embedded model, side by side. Nothing here costs money."""
+        facts, plan = self.facts, self.plan
+        for study in plan.studies:
+            facts.agents[study.id] = prepare(study.agent, plan.variables)
+        tasks = list({task.id: task for study in plan.studies for task in study.tasks}.values())
+        async with asyncio.TaskGroup() as steps:
+            proof = steps.create_task(prove_unproved(harness, tasks, say))
+            steps.create_task(self._ready_servers(harness, say))
+            for model in filter(None, map(model_access, plan.studies)):
+                steps.create_task(harness.endpoint(model))
+        facts.unproved = frozenset(proof.result())
+        checked = {"task checks": True, "oracle": not facts.unproved, "mcp preflight": bool(plan.servers)}
+        facts.validations = tuple(name for name, ran in checked.items() if ran)
+
+    async def _ready_servers(self, harness: Harness, say: Callable[[str], None]) -> None:
+        plan = self.plan
+        for server in plan.servers:
+            if server.sidecar:
+                name = urlsplit(server.url or "").hostname or ""
+                say(f"preflight  starting the sidecar {name}")
+                resolved = await resolve_sidecar(plan.project, name, plan.provider, plan.image_override)
+                self.facts.images[server.name], harness.sources[name] = resolved
+        self.facts.readiness = await preflight.check_servers(plan, harness, self.batch.folder / READINESS)
+        for name, seen in self.facts.readiness.items():
+            say(f"preflight  server {name} {seen.status}, {len(seen.tools)} tools")
+
+    async def _open_jobs(self, concurrency: int) -> None:
+        configs = {}
+        for study, arm in self._arms:
+            key, folder = (study.id, arm.id), self.batch.job_path(study, arm)
+            configs[key] = self.facts.job_config(study, arm, folder, concurrency)
+            self._records[key] = resume.continued(folder, self.facts.record(study, arm), configs[key])
+        if path := self.execution.runtime_snapshot:
+            bind_snapshot(path, self._records[self.plan.studies[0].id, self._snapshot_arm(path).id])
+        for key, config in configs.items():
+            folder = config.jobs_dir / config.job_name
+            write_model(folder / JOB_RECORD, self._records[key])
+            bind_snapshot(folder / JOB_SNAPSHOT, self._records[key])
+            self._jobs[key] = await JobFolder.create(config)
+
+    def _snapshot_arm(self, path: Path) -> Arm:
+        """One file describes one arm: the one that it names, else the treatment, else the only one."""
+        stated = read_snapshot(path)["condition"].get("id") if path.exists() else None
+        arms = {arm.id: arm for arm in self.plan.arms}
+        return next((arms[name] for name in (str(stated), TREATMENT) if name in arms), self.plan.arms[-1])
+
+    async def _probe_models(self, harness: Harness, say: Callable[[str], None]) -> None:
+        gateway = await harness.gateway()
+        for model in {(each.name, each.wire): each for each in map(model_access, self.plan.studies) if each}.values():
+            await gateway.probe(await harness.endpoint(model))
+            say(f"preflight  model {model.name} answers")
+
+    async def _run_trials(self, harness: Harness, transcript: Transcript) -> None:
+        plan = self.plan
+        trials = JobTrials(plan, self._jobs, harness)
+        self.finished.update(trials.earlier())
+        progress = Progress(plan, transcript, self.finished)
+        if self.finished:
+            transcript.say(f"run resumed  {len(self.finished)} of {plan.trials} trials are already done")
+        for experiment in self.batch.summary.experiments:
+            transcript.say(f"experiment start  {experiment.id}")
+
+        def settled(design: Design, arm: str, reason: str) -> None:
+            self._settled[design.study, arm] = reason
+            transcript.say(f"early stop  {design.study}.{arm} {reason}")
+
+        scheduler = Scheduler(
+            trials, harness.concurrency, plan.spec.run.retries, self.allowance, self.finished, progress.attempt, settled
+        )
+        seconds = plan.spec.limits.run_seconds
+        self.allowance.started = time.monotonic()
+        with progress.live() if self.execution.live else nullcontext():
+            try:
+                async with asyncio.timeout(seconds):
+                    await scheduler.run([_design(plan, study) for study in plan.studies])
+            except TimeoutError:
+                self.allowance.reached = self.allowance.deadline
+        trials.balance(self.finished)
+        self._ran_to_end = self.allowance.reached is None
+
+
+def _design(plan: Plan, study: Study) -> Design:
+    return Design(
+        study=study.id,
+        tasks=[task.name for task in study.tasks],
+        repetitions=study.repetitions,
+        arms=[arm.id for arm in plan.arms],
+        treatments=[arm.id for arm in plan.treatments if plan.arms[0].id == CONTROL],
+        looks=study.looks,
+        smallest_lift=plan.spec.run.smallest_lift,
+        outside_lift=frozenset(task.name for task in study.tasks if task.metadata.kind is TaskKind.ROUTING),
+    )
+
+
+def _concurrency(plan: Plan) -> int:
+    """Each trial is taken to fill the memory that its task and its own sidecars declare."""
+    declared = (task.config.get("environment", {}).get("memory_mb") for study in plan.studies for task in study.tasks)
+    sandbox = max([TRIAL_MEMORY_MB, *(memory for memory in declared if isinstance(memory, int))])
+    fresh = (server.sidecar for server in plan.servers if server.sidecar and not server.sidecar.stateless)
+    most = resolve_concurrency(plan.spec.run.concurrency, sandbox + sum(sidecar.memory_mb for sidecar in fresh))
+    # The embedded model answers from these same cores, so more trials would only wait for it on their own clocks.
+    shares_cores = plan.spec.run.concurrency == "auto" and any(s.agent.model == LOCAL_MODEL for s in plan.studies)
+    return min(most, 2, cores()) if shares_cores else most

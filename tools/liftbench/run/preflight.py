@@ -1,0 +1,107 @@
+"""What must hold before a run spends anything: first on paper, then by real calls."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from harbor.models.trial.config import TaskConfig, TrialConfig
+
+from liftbench.agent import setup
+from liftbench.errors import InfrastructureError, InputError, LiftbenchError
+from liftbench.files import write_model
+from liftbench.records import ArmReadiness, Readiness, ReadinessRecord
+from liftbench.run.harness import Harness
+from liftbench.run.plan import UNSET_MODEL, Arm, Plan
+from liftbench.runtime.credentials import model_endpoint
+from liftbench.runtime.destinations import Proxy
+from liftbench.runtime.pipe import Sandbox
+from liftbench.runtime.wiring import Door
+from liftbench.vocabulary import Infrastructure, Routing
+
+_PROXY_VARIABLES = ("HTTPS_PROXY", "ALL_PROXY", "HTTP_PROXY")
+
+
+def refuse_unusable(plan: Plan) -> None:
+    """Raise for choices that no machine could run."""
+    limits = plan.spec.limits
+    money = limits.trial_usd or limits.run_usd
+    for study in plan.studies:
+        agent = study.agent
+        if agent.model == UNSET_MODEL:
+            variable = plan.spec.treatment.variable("MODEL")
+            raise InputError(f"{variable} must be exported, or --model given; `local` is the embedded model")
+        if setup.wire(agent.name, agent.model) is None and (money or limits.trial_tokens or limits.run_tokens):
+            raise InputError(f"a cap cannot bind, as the agent {agent.name} does not use the gateway; remove the cap")
+        if money and study.price and not (study.price.input or study.price.output):
+            raise InputError(f"a cap on money cannot bind, as {agent.model} is priced at zero; cap tokens instead")
+    operator_proxy(plan)
+
+
+def operator_proxy(plan: Plan) -> str | None:
+    """The proxy's URL, when the proxy profile is on."""
+    variable = plan.spec.treatment.variable
+    if not plan.variables.switch(variable("EVAL_PROXY")):
+        return None
+    for standard in _PROXY_VARIABLES:
+        for name in (variable(f"EVAL_{standard}"), standard, standard.lower()):
+            if url := plan.variables.get(name):
+                Proxy.parse(url, name)
+                return url
+    raise InputError(f"{variable('EVAL_PROXY')}=1 needs a URL; export {variable('EVAL_HTTPS_PROXY')} or HTTPS_PROXY")
+
+
+def problems(plan: Plan) -> list[str]:
+    """One line and one fix for each program, credential and variable that this run would use and lacks."""
+    found = plan.provider.problems()
+    for study in plan.studies:
+        agent = study.agent
+        found += setup.problems(agent, plan.variables)
+        if agent.model != setup.LOCAL_MODEL and (wire := setup.wire(agent.name, agent.model)):
+            found += _failure(model_endpoint, agent.model, wire, plan.variables)
+    for server in plan.servers:
+        found += _failure(server.filled, plan.variables)
+    for task in {task.id: task for study in plan.studies for task in study.tasks}.values():
+        name = "a held-out task" if plan.held_out else task.id
+        found += [f"{name}: {reason}" for reason in plan.provider.unsupported(task.assembled())]
+    return list(dict.fromkeys(found))
+
+
+def _failure[**P](step: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> Iterator[str]:
+    try:
+        step(*args, **kwargs)
+    except LiftbenchError as error:
+        yield from str(error).splitlines()
+
+
+async def check_servers(plan: Plan, harness: Harness, record: Path) -> dict[str, Readiness]:
+    """Reach each server from inside a sandbox, persist what was seen, and raise unless all are READY."""
+    seen: dict[str, Readiness] = {}
+    if plan.servers:
+        from liftbench.runtime import readiness
+
+        gateway = await harness.gateway()
+        task = TaskConfig(path=plan.studies[0].tasks[0].assembled())
+
+        def sandbox(door: Door, scratch: Path) -> AbstractAsyncContextManager[Sandbox]:
+            environment = harness.environment(gateway=True)
+            return harness.idle_sandbox(TrialConfig(task=task, trials_dir=scratch, environment=environment), door)
+
+        checks = await asyncio.gather(*(readiness.check(server, gateway, sandbox) for server in plan.servers))
+        seen = {server.name: check for server, check in zip(plan.servers, checks, strict=True)}
+    write_model(record, ReadinessRecord(arms={arm.id: _arm_readiness(arm, seen) for arm in plan.arms}))
+    failed = {name: check for name, check in seen.items() if check.status is not Infrastructure.READY}
+    if failed:
+        lines = [f"server {name} is {check.status}: {check.detail}" for name, check in failed.items()]
+        raise InfrastructureError("\n".join([*lines, "No model was called."]))
+    return seen
+
+
+def _arm_readiness(arm: Arm, seen: dict[str, Readiness]) -> ArmReadiness:
+    servers = {server.name: seen[server.name] for server in arm.servers}
+    if not servers:
+        routing = Routing.UNKNOWN if arm.skills else Routing.NOT_APPLICABLE
+        return ArmReadiness(infrastructure=Infrastructure.NOT_CONFIGURED, routing=routing)
+    failure = next((check.status for check in servers.values() if check.status is not Infrastructure.READY), None)
+    routing = Routing.UNAVAILABLE if failure else Routing.UNKNOWN
+    return ArmReadiness(infrastructure=failure or Infrastructure.READY, routing=routing, servers=servers)

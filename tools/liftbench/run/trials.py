@@ -1,0 +1,145 @@
+"""The scheduler's slots as real trials in job folders, where a trial is finished once it has its record."""
+
+import os
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from harbor.models.trial.config import TrialConfig
+
+from liftbench.agent.setup import wire
+from liftbench.errors import InfrastructureError
+from liftbench.evidence.trial import read_trial
+from liftbench.exchanges import ModelExchange, read_exchanges
+from liftbench.files import write_model
+from liftbench.project import cache_dir
+from liftbench.records import FAILED_ATTEMPTS, GATEWAY_RECORD, TRIAL_RECORD, TrialRecord, Usage
+from liftbench.run.harness import Access, ModelAccess, Seen
+from liftbench.run.jobs import JobFolder
+from liftbench.run.plan import Plan, Study
+from liftbench.run.schedule import Attempt, Slot
+
+UNFINISHED = ".unfinished"
+UNPAIRED = ".unpaired"
+LEAST_FREE_BYTES = 32 * 2**20
+
+
+class Machines(Protocol):
+    """Where trials run: this machine's harness, or a cluster."""
+
+    async def run_trial(self, config: TrialConfig, access: Access) -> tuple[object, Seen]: ...
+
+
+def model_access(study: Study) -> ModelAccess | None:
+    spoken = wire(study.agent.name, study.agent.model)
+    return ModelAccess(study.agent.model, spoken, study.price) if spoken else None
+
+
+@dataclass
+class JobTrials:
+    plan: Plan
+    jobs: Mapping[tuple[str, str], JobFolder]
+    """By study and arm."""
+    machines: Machines
+    _ended: dict[Slot, tuple[Seen, float]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._models = {study.id: model_access(study) for study in self.plan.studies}
+        self._servers = {arm.id: arm.servers for arm in self.plan.arms}
+        self._checkers = {
+            (study.id, task.name): study.dataset.checker
+            for study in self.plan.studies
+            for task in study.tasks
+            if task.needs_checker
+        }
+
+    def path(self, slot: Slot) -> Path:
+        return self.jobs[slot.study, slot.arm].trial_path(slot.task, slot.repetition)
+
+    async def run(self, slot: Slot, attempt: int) -> None:
+        folder, started = self.path(slot), time.monotonic()
+        if folder.exists():
+            _set_aside(folder, FAILED_ATTEMPTS)
+        _need_room(folder.parent)
+        config = self.jobs[slot.study, slot.arm].trial_config(slot.task, slot.repetition)
+        access = Access(self._servers[slot.arm], self._checkers.get((slot.study, slot.task)), self._models[slot.study])
+        try:
+            _, seen = await self.machines.run_trial(config, access)
+        except Exception as error:
+            seen = Seen(fault=f"it could not run: {error}" if str(error) else f"it could not run: {error!r}")
+        # On a full disk a lost submission looks like one that was never written, so such a trial is left unfinished.
+        _need_room(folder.parent)
+        record = TrialRecord(
+            task=slot.task,
+            repetition=slot.repetition,
+            attempt=attempt,
+            fault=seen.fault,
+            limit=seen.limit,
+            usage=seen.usage,
+        )
+        write_model(folder / TRIAL_RECORD, record)
+        if seen.key_rejected:
+            raise InfrastructureError(f"{seen.fault}; the run stopped, and --resume continues it")
+        self._ended[slot] = seen, time.monotonic() - started
+
+    async def score(self, slot: Slot) -> Attempt:
+        seen, seconds = self._ended.pop(slot)
+        trial = read_trial(self.path(slot), self.plan.spec.run.metric)
+        return Attempt(trial.score, trial.cause, trial.fault is not None, seconds, seen.usage, seen.cut_short)
+
+    def earlier(self) -> dict[Slot, Attempt]:
+        """The results that the folders already hold. What has none is kept aside, to be run again."""
+        for job in self.jobs.values():
+            for parked in job.path.glob(f"{UNPAIRED}/*"):
+                parked.rename(job.path / parked.name)
+        found = {}
+        for slot in self._slots():
+            if (folder := self.path(slot)).exists():
+                if not (folder / TRIAL_RECORD).exists():
+                    _set_aside(folder, UNFINISHED)
+                elif (trial := read_trial(folder, self.plan.spec.run.metric)).fault is None:
+                    found[slot] = Attempt(trial.score, trial.cause)
+        return found
+
+    def balance(self, finished: dict[Slot, Attempt]) -> None:
+        """Take a trial that the run's cap cut short out of its job, and park its partners until a resume."""
+        blocks = defaultdict[tuple[str, str, int], list[Slot]](list)
+        for slot in finished:
+            blocks[slot.study, slot.task, slot.repetition].append(slot)
+        for block in blocks.values():
+            if any(finished[slot].cut_short for slot in block):
+                for slot in block:
+                    folder = self.path(slot)
+                    if finished.pop(slot).cut_short:
+                        _set_aside(folder, UNFINISHED)
+                    else:
+                        (folder.parent / UNPAIRED).mkdir(exist_ok=True)
+                        folder.rename(folder.parent / UNPAIRED / folder.name)
+
+    def _slots(self) -> Iterator[Slot]:
+        for study in self.plan.studies:
+            for arm in self.plan.arms:
+                for task in study.tasks:
+                    yield from (Slot(study.id, arm.id, task.name, n + 1) for n in range(study.repetitions))
+
+
+def earlier_spending(job: Path) -> Iterator[Usage]:
+    """What each attempt in a job's folder used, finished or not."""
+    for record in (*job.glob(f"*/{GATEWAY_RECORD}"), *job.glob(f".*/*/{GATEWAY_RECORD}")):
+        exchanges = read_exchanges(record)[1] if record.stat().st_size else []
+        yield sum((each.usage for each in exchanges if isinstance(each, ModelExchange) and each.usage), Usage())
+
+
+def _set_aside(trial: Path, place: str) -> None:
+    (trial.parent / place).mkdir(exist_ok=True)
+    trial.rename(trial.parent / place / f"{trial.name}.{os.urandom(4).hex()}")
+
+
+def _need_room(results: Path) -> None:
+    for folder in (results, cache_dir()):
+        if shutil.disk_usage(folder).free < LEAST_FREE_BYTES:
+            raise InfrastructureError(f"{folder}: its disk is full; free some space, then add --resume")
