@@ -26,10 +26,11 @@ def lock_digest(lock: str) -> str:
     return digest_value(read_json(lock_file(lock)))
 
 
-def ensure(lock: str) -> Path:
+def ensure(lock: str, mounted_at: Path | None = None) -> Path:
     """The prefix that holds the lock's packages. The first call downloads them, and blocks while it does."""
     name = f"{lock_file(lock).name.removesuffix(_SUFFIX)}-{lock_digest(lock)[-16:]}"
-    return cache.ensure("programs", name, lambda draft: install(lock, draft, cache.location("programs", name)))
+    final_prefix = mounted_at or cache.location("programs", name)
+    return cache.ensure("programs", name, lambda draft: install(lock, draft, final_prefix))
 
 
 def install(lock: str, prefix: Path, final_prefix: Path) -> None:

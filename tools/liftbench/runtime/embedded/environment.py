@@ -1,0 +1,190 @@
+"""The embedded sandbox as a Harbor environment."""
+
+import asyncio
+import shutil
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from pathlib import Path, PurePath
+from typing import IO, override
+
+from harbor.environments.base import ExecResult
+from harbor.environments.capabilities import EnvironmentCapabilities, EnvironmentResourceCapabilities
+from harbor.environments.definition import require_agent_environment_definition, should_use_prebuilt_docker_image
+from harbor.models.task.config import NetworkPolicy
+
+from liftbench.errors import InfrastructureError, InputError
+from liftbench.records import SANDBOX_RECORD, SandboxRecord
+from liftbench.runtime.destinations import Policy
+from liftbench.runtime.embedded.keeper.messages import Bind
+from liftbench.runtime.embedded.network import Network, ca_binds
+from liftbench.runtime.embedded.sandbox import Sandbox
+from liftbench.runtime.embedded.support import beyond_reach
+from liftbench.runtime.environment import SandboxEnvironment, outside_hosts
+from liftbench.runtime.images.image import Image
+from liftbench.runtime.images.store import obtain
+from liftbench.runtime.limits import Output
+from liftbench.runtime.wiring import VERIFIER_RECORDS
+
+_IDLE = ("sh", "-c", "sleep infinity")
+
+
+class EmbeddedEnvironment(SandboxEnvironment):
+    _started: Sandbox | None = None
+    _image: Image
+    _network: Network
+
+    @staticmethod
+    @override
+    def type() -> str:
+        return "embedded"
+
+    @property
+    @override
+    def capabilities(self) -> EnvironmentCapabilities:
+        networks = {name: True for name in EnvironmentCapabilities.model_fields if name.startswith("network_allowlist")}
+        return EnvironmentCapabilities(disable_internet=True, dynamic_network_policy=True, **networks)
+
+    @classmethod
+    @override
+    def resource_capabilities(cls) -> EnvironmentResourceCapabilities:
+        return EnvironmentResourceCapabilities(cpu_limit=True, memory_limit=True, fractional_cpus=True)
+
+    @override
+    def _validate_definition(self) -> None:
+        require_agent_environment_definition(self.environment_dir, docker_image=self.task_env_config.docker_image)
+
+    @property
+    def _sandbox(self) -> Sandbox:
+        if self._started is None:
+            raise InfrastructureError("the sandbox is not running")
+        return self._started
+
+    @override
+    async def _start(self, rebuild: bool) -> None:
+        if reasons := beyond_reach(self.environment_dir, self.task_env_config):
+            raise InputError("\n".join(reasons))
+        reference = self.task_env_config.docker_image
+        prebuilt = should_use_prebuilt_docker_image(self.environment_dir, docker_image=reference, force_build=rebuild)
+        source = reference if reference and prebuilt else self.environment_dir
+        self._image = await obtain(source, self.options.locked_bases, rebuild=rebuild)
+        hosts = self.door.hosts if self.door else ()
+        self._stack = AsyncExitStack()
+        self._started = await Sandbox.start(self._image.layers, self.resources, binds=self._binds(), hosts=hosts)
+        self._stack.push_async_callback(self._sandbox.stop)
+        self._record(self._sandbox)
+        self._network = Network(self._sandbox, self._stack, self.wiring.proxy, hosts)
+        if self.door:
+            await self._network.forward(self.door.ports, self.door.socket)
+        await self._apply_network_policy(self.network_policy)
+        if self._image.config.entrypoint:
+            running = asyncio.create_task(self._run_entry_point())
+            self._stack.callback(running.cancel)
+            await asyncio.sleep(0)
+
+    def _binds(self) -> list[Bind]:
+        if others := [mount["target"] for mount in self._host_mounts if mount["type"] != "bind"]:
+            raise InputError(f"{others[0]}: the embedded sandbox mounts only host paths; use --provider docker")
+        binds = [
+            Bind(str(Path(mount["source"]).expanduser().absolute()), mount["target"], bool(mount.get("read_only")))
+            for mount in self._host_mounts
+        ]
+        if self.records:
+            binds.append(Bind(str(self.records.absolute()), VERIFIER_RECORDS))
+        if any(outside_hosts(policy) != () for policy in (self.network_policy, *self._phase_network_policies)):
+            binds += ca_binds()
+        return binds
+
+    async def _run_entry_point(self) -> None:
+        config, output = self._image.config, Output(2**16)
+        env = self._network.variables | config.env | self._startup_env()
+        argv = [*config.entrypoint, *_IDLE]
+        try:
+            code = await self._sandbox.run(
+                argv, output, output, cwd=config.cwd, env=env, user=config.user, lasting=True
+            )
+            self.logger.debug("The image's entry point ended with code %s: %s", code, output.text())
+        except InfrastructureError as error:
+            self.logger.debug("The image's entry point: %s", error)
+
+    def _record(self, sandbox: Sandbox) -> None:
+        self.write_record(
+            SandboxRecord(
+                provider=self.type(),
+                image=self._image.digest,
+                bases=dict(self._image.bases),
+                limits_bound=sandbox.bound,
+                out_of_memory=sandbox.out_of_memory,
+            )
+        )
+
+    @override
+    async def stop(self, delete: bool) -> None:
+        if (sandbox := self._started) is None:
+            return
+        self._started = None
+        async with self._stack:
+            if self.wiring.keep_sandboxes or not delete:
+                await self._keep_changes(sandbox)
+        if sandbox.out_of_memory:
+            self._record(sandbox)
+
+    async def _keep_changes(self, sandbox: Sandbox) -> None:
+        """Nothing outlives a run, so what is kept is an archive of the files that differ from the image."""
+        role = self.session_id.removeprefix(self.trial_paths.trial_dir.name).strip("_")
+        path = (self.trial_paths.trial_dir / SANDBOX_RECORD).with_name(f"kept-{role}.tar")
+        path.parent.mkdir(exist_ok=True)
+        await sandbox.ask("end_commands")
+        async with sandbox.stream("pack_changes") as changes:
+            with path.open("wb") as archive:
+                await asyncio.to_thread(shutil.copyfileobj, changes, archive)
+
+    @override
+    async def _apply_network_policy(self, network_policy: NetworkPolicy) -> None:
+        hosts = outside_hosts(network_policy)
+        await self._network.set_policy(Policy(public=hosts is None, hosts=hosts or ()))
+
+    @override
+    async def _run(self, command: str, cwd: str | None, env: dict[str, str], user: str | None) -> ExecResult:
+        sandbox, config, stdout, stderr = self._sandbox, self._image.config, Output(), Output()
+        code = await sandbox.run(
+            ["bash", "-c", command],
+            stdout,
+            stderr,
+            cwd=cwd or config.cwd,
+            env=config.env | self._network.variables | env,
+            user=user or config.user,
+        )
+        return ExecResult(stdout=stdout.text() or None, stderr=stderr.text() or None, return_code=code)
+
+    @override
+    async def _end_agent_processes(self) -> None:
+        await self._sandbox.ask("end_commands")
+
+    @override
+    async def _put_archive(self, folder: str, archive: IO[bytes]) -> None:
+        await self._sandbox.ask("unpack", folder, descriptors=[archive.fileno()])
+
+    @override
+    def _get_archive(self, path: str) -> AbstractAsyncContextManager[IO[bytes]]:
+        return self._sandbox.stream("pack", self._absolute(path))
+
+    # Harbor does these three with shell commands, which cost several processes each and trust the agent's programs.
+
+    @override
+    async def is_dir(self, path: str, user: str | int | None = None) -> bool:
+        return bool(await self._sandbox.ask("is_folder", self._absolute(path)))
+
+    @override
+    async def ensure_dirs(self, dirs: Sequence[str | PurePath], *, chmod: bool = True) -> ExecResult | None:
+        return await self._make_folders(dirs, False, True) if chmod else await super().ensure_dirs(dirs, chmod=False)
+
+    @override
+    async def empty_dirs(self, dirs: Sequence[str | PurePath], *, chmod: bool = True) -> ExecResult | None:
+        return await self._make_folders(dirs, True, chmod)
+
+    async def _make_folders(self, paths: Sequence[str | PurePath], empty: bool, open_to_all: bool) -> ExecResult:
+        await self._sandbox.ask("make_folders", [self._absolute(path) for path in paths], empty, open_to_all)
+        return ExecResult(return_code=0)
+
+    def _absolute(self, path: str | PurePath) -> str:
+        return str(PurePath(self.task_env_config.workdir or self._image.config.cwd, path))

@@ -1,0 +1,57 @@
+"""File requests, done among the sandbox's own files so that its links can lead nowhere else, and without its programs."""
+
+import os
+import shutil
+import tarfile
+from contextlib import suppress
+
+# The C library would load the sandbox's modules to name an owner.
+vars(tarfile).update(pwd=None, grp=None)
+
+
+def unpack(archive: int, folder: str) -> None:
+    os.makedirs(folder, exist_ok=True)
+    with open(archive, "rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
+        tar.extractall(folder, filter=_replacing)
+
+
+def pack(output: int, path: str) -> None:
+    with open(output, "wb") as file, tarfile.open(fileobj=file, mode="w|", bufsize=2**16) as tar:
+        _add(tar, path, "top")
+
+
+def make_folders(paths: list[str], empty: bool, open_to_all: bool) -> None:
+    for path in paths:
+        if empty and (os.path.islink(path) or not os.path.isdir(path)):
+            _remove(path)
+        os.makedirs(path, exist_ok=True)
+        for name in os.listdir(path) if empty else ():
+            _remove(f"{path}/{name}")
+        if open_to_all:
+            os.chmod(path, 0o777)
+
+
+def _add(tar: tarfile.TarFile, path: str, name: str) -> None:
+    tar.add(path, name, recursive=False)
+    if os.path.isdir(path) and not os.path.islink(path):
+        for child in sorted(os.listdir(path)):
+            # A process that is still running may remove a file at any moment.
+            with suppress(FileNotFoundError):
+                _add(tar, f"{path}/{child}", f"{name}/{child}")
+
+
+def _replacing(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo:
+    path = f"{folder}/{member.name}"
+    if not (member.isdir() and os.path.isdir(path)):
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+    return member
+
+
+def _remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except IsADirectoryError:
+        shutil.rmtree(path)
+    except FileNotFoundError:
+        pass

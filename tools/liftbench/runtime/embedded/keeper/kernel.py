@@ -1,0 +1,97 @@
+"""The system calls that Python lacks, or lacks in conda-forge's build, and forking without a way back."""
+
+import ctypes
+import os
+import signal
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+READ_ONLY, NO_SETUID = 0x1, 0x2
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _CLOSE_RANGE, _MOUNT_SETATTR = 424, 434, 436, 442
+_AT_FDCWD, _AT_RECURSIVE, _MFD_CLOEXEC = -100, 0x8000, 1
+NEW_CGROUP = 0x02000000
+_MS_REC, _MS_PRIVATE = 0x4000, 0x40000
+_PR_SET_PDEATHSIG, _PR_CAPBSET_DROP = 1, 24
+_CAPABILITY_VERSION_3 = 0x20080522
+_KEYCTL = {"x86_64": 250, "aarch64": 219}
+
+# Docker's default without MKNOD: CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID, SETPCAP,
+# NET_BIND_SERVICE, NET_RAW, SYS_CHROOT, AUDIT_WRITE and SETFCAP. They hold only within the sandbox's namespaces.
+_KEPT_CAPABILITIES = (0, 1, 3, 4, 5, 6, 7, 8, 10, 13, 18, 29, 31)
+
+
+def fork(work: Callable[[], object]) -> int:
+    """Do `work` in a child that then exits, with status 1 if it raised."""
+    if pid := os.fork():
+        return pid
+    status = 1
+    try:
+        work()
+        status = 0
+    finally:
+        os._exit(status)
+
+
+def memory_file() -> int:
+    return _check(_libc.memfd_create(b"liftbench", _MFD_CLOEXEC), "making a file in memory")
+
+
+def close_from(first: int) -> None:
+    _check(_libc.syscall(_CLOSE_RANGE, first, 2**31 - 1, 0), "closing descriptors")
+
+
+def open_process(pid: int) -> int:
+    return _check(_libc.syscall(_PIDFD_OPEN, pid, 0), "opening a process")
+
+
+def signal_process(process: int, number: int) -> None:
+    """It may have ended already."""
+    _libc.syscall(_PIDFD_SEND_SIGNAL, process, number, None, 0)
+
+
+def mount(kind: str, target: str, options: str) -> None:
+    _check(_libc.mount(kind.encode(), os.fsencode(target), kind.encode(), 0, options.encode()), f"mounting {kind}")
+
+
+def make_mounts_private() -> None:
+    _check(_libc.mount(None, b"/", None, _MS_REC | _MS_PRIVATE, None), "making mounts private")
+
+
+def change_mount(target: str, *, add: int = 0, remove: int = 0, recursive: bool = False) -> None:
+    change = struct.pack("4Q", add, remove, 0, 0)
+    flags = _AT_RECURSIVE if recursive else 0
+    size = ctypes.c_size_t(len(change))
+    _check(_libc.syscall(_MOUNT_SETATTR, _AT_FDCWD, os.fsencode(target), flags, change, size), f"remounting {target}")
+
+
+def die_with_parent() -> None:
+    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def leave_session_keyring() -> None:
+    """A login's keyring can hold tickets and passwords, and no namespace hides it."""
+    with suppress(KeyError):
+        _libc.syscall(_KEYCTL[os.uname().machine], 1, None)
+
+
+def limit_programs_capabilities() -> None:
+    """From the next `exec` on. Until then this process has more than the sandbox's, so they cannot trace it."""
+    for capability in range(64):
+        if capability not in _KEPT_CAPABILITIES:
+            _libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0)
+
+
+def limit_own_capabilities() -> None:
+    kept = sum(1 << capability for capability in _KEPT_CAPABILITIES)
+    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
+    _check(_libc.capset(header, struct.pack("6I", kept, kept, 0, 0, 0, 0)), "dropping capabilities")
+
+
+def _check(result: int, action: str) -> int:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{action}: {os.strerror(number)}")
+    return result

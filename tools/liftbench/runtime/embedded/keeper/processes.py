@@ -1,0 +1,84 @@
+"""Finds, measures and ends a sandbox's processes, as its own /proc shows them.
+
+Each command gets a UTS namespace of its own. No descendant can leave that, so it marks the command's whole tree.
+"""
+
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+
+from liftbench.runtime.embedded.keeper import kernel
+
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+
+def listed() -> list[str]:
+    return [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
+def mark_of(pid: str) -> int | None:
+    with suppress(OSError):
+        return os.stat(f"/proc/{pid}/ns/uts").st_ino
+    return None
+
+
+def end(doomed: Callable[[int], bool]) -> None:
+    """Kill the processes with these marks. The caller's children must be the sandbox's own."""
+    # One call from inside stops them all at once, so that none can fork its way past the scan.
+    for _ in range(100):
+        stopper = kernel.fork(_stop_all)
+        status = os.waitpid(stopper, os.WUNTRACED)[1]
+        if status == 0:
+            break
+        if os.WIFSTOPPED(status):
+            os.kill(stopper, signal.SIGKILL)
+            os.waitpid(stopper, 0)
+    marks = {pid: mark_of(pid) for pid in listed()}
+    spared = {pid for pid, mark in marks.items() if mark is not None and not doomed(mark)}
+    for pid in marks.keys() - spared:
+        send(pid, signal.SIGKILL)
+    for pid in spared:
+        send(pid, signal.SIGCONT)
+
+
+def send(pid: str, number: int) -> None:
+    with suppress(OSError):
+        process = os.open(f"/proc/{pid}", os.O_DIRECTORY)
+        kernel.signal_process(process, number)
+        os.close(process)
+
+
+def count() -> int:
+    """Threads count too, as they do for the kernel's limits."""
+    total = 0
+    for pid in listed():
+        with suppress(OSError):
+            total += os.stat(f"/proc/{pid}/task").st_nlink - 2
+    return total
+
+
+def largest_if_over(limit: int) -> str | None:
+    """The process with most memory, when all together have more than `limit` bytes."""
+    pids = listed()
+    if sum(int(size) for pid in pids for size in _read(pid, "statm").split()[1:2]) * _PAGE <= limit:
+        return None
+    # Dearer to read, but pages that processes share count once, and files' pages not at all.
+    sizes = {pid: _own_memory(pid) for pid in pids}
+    return max(sizes, key=sizes.__getitem__) if sum(sizes.values()) > limit else None
+
+
+def _own_memory(pid: str) -> int:
+    rows = map(bytes.split, _read(pid, "smaps_rollup").splitlines())
+    return sum(int(row[1]) * 1024 for row in rows if row[0] in (b"Pss_Anon:", b"Pss_Shmem:"))
+
+
+def _read(pid: str, name: str) -> bytes:
+    with suppress(OSError), open(f"/proc/{pid}/{name}", "rb", 0) as file:
+        return file.read()
+    return b""
+
+
+def _stop_all() -> None:
+    with suppress(ProcessLookupError):
+        os.kill(-1, signal.SIGSTOP)

@@ -1,0 +1,155 @@
+"""Forks a keeper for each sandbox, and in it a worker for each request."""
+
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from liftbench.runtime.embedded.keeper import cgroups, commands, files, identity, kernel, messages, processes
+from liftbench.runtime.embedded.keeper.messages import Plan
+from liftbench.runtime.embedded.keeper.namespaces import Namespaces
+
+_WATCH_SECONDS = 0.05
+# Processes come and go, so a sandbox that is held at its limit is seldom seen exactly there.
+_RUNAWAY_SHARE = 0.95
+
+
+def main() -> None:
+    """Serve the socket that is standard input. Each message on it brings a plan, and a socket for that sandbox."""
+    os.umask(0o022)
+    identity.id_maps()
+    cgroups.homes()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    requests = socket.socket(fileno=os.dup(0))
+    os.dup2(1, 0)
+
+    def keep(plan: Plan, control: int) -> None:
+        requests.close()
+        _keep(plan, socket.socket(fileno=control))
+
+    with suppress(EOFError):
+        while True:
+            plan, (control,) = messages.receive(requests)
+            kernel.fork(partial(keep, Plan(*plan), control))
+            os.close(control)
+
+
+def _keep(plan: Plan, control: socket.socket) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    groups = cgroups.Cgroups(plan)
+    try:
+        report = _Keeper(plan, groups).serve(control)
+    except Exception as error:
+        report = messages.failure(error)
+    finally:
+        groups.remove()
+    messages.send(control, report)
+
+
+class _Keeper:
+    def __init__(self, plan: Plan, groups: cgroups.Cgroups) -> None:
+        self._plan = plan
+        self._groups = groups
+        self._namespaces = Namespaces(plan)
+        self._own_mark = self._mark()
+        self._killed_for_memory = False
+        self._workers: set[int] = set()
+
+    def serve(self, control: socket.socket) -> dict[str, Any]:
+        try:
+            messages.send(control, {"bound": self._groups.bound | {"storage": True}})
+            watched = time.monotonic()
+            while True:
+                if select.select([control], [], [], _WATCH_SECONDS)[0]:
+                    request, descriptors = messages.receive(control)
+                    self._workers.add(kernel.fork(partial(self._work, control, request, *descriptors)))
+                    for descriptor in descriptors:
+                        os.close(descriptor)
+                if time.monotonic() - watched >= _WATCH_SECONDS:
+                    self._watch()
+                    watched = time.monotonic()
+        except EOFError:
+            return {"out_of_memory": self._killed_for_memory or self._groups.killed_for_memory()}
+        finally:
+            self._namespaces.end()
+            for worker in self._workers:
+                os.kill(worker, signal.SIGKILL)
+                os.waitpid(worker, 0)
+
+    def _watch(self) -> None:
+        self._workers = {worker for worker in self._workers if not os.waitpid(worker, os.WNOHANG)[0]}
+        if self._groups.bound["memory"]:
+            # Its files are in memory too, and have a limit of their own.
+            self._groups.limit_memory(self._plan.memory + self._namespaces.used_storage())
+        elif largest := processes.largest_if_over(self._plan.memory):
+            processes.send(largest, signal.SIGKILL)
+            self._killed_for_memory = True
+        count = self._groups.processes()
+        if (processes.count() if count is None else count) >= self._plan.processes * _RUNAWAY_SHARE:
+            os.waitpid(kernel.fork(self._end_commands), 0)
+
+    def _work(self, control: socket.socket, request: dict[str, Any], reply: int, *descriptors: int) -> None:
+        control.close()
+        kernel.die_with_parent()
+        self._channel, self._returned = socket.socket(fileno=reply), list[socket.socket]()
+        actions: dict[str, Callable[..., object]] = {
+            "run": self._run,
+            "end_commands": self._end_commands,
+            "sockets": self._sockets,
+            "pack_changes": self._pack_changes,
+            "pack": files.pack,
+            "unpack": files.unpack,
+            "make_folders": files.make_folders,
+            "is_folder": os.path.isdir,
+        }
+        action = actions[request["action"]]
+        try:
+            if not hasattr(action, "__self__"):
+                kernel.limit_own_capabilities()
+            answer = {"result": action(*descriptors, *request["arguments"])}
+        except Exception as error:
+            answer = messages.failure(error)
+        messages.send(self._channel, answer, [each.fileno() for each in self._returned])
+
+    def _run(
+        self, stdout: int, stderr: int, argv: list[str], cwd: str, env: dict[str, str], user: str, lasting: bool
+    ) -> int:
+        """The command's exit code. If the asker gives up first, its whole tree is ended."""
+        account = commands.find_account(user)
+        if not lasting:
+            os.unshare(os.CLONE_NEWUTS)
+        with open(os.open("self/oom_score_adj", os.O_WRONLY, dir_fd=self._namespaces.host_proc), "wb") as score:
+            score.write(b"1000")
+        self._namespaces.contain_children()
+
+        def become() -> None:
+            self._groups.join()
+            os.unshare(kernel.NEW_CGROUP)
+            commands.become(self._plan, account, argv, cwd, env, [stdout, stderr])
+
+        command = kernel.fork(become)
+        if self._channel in select.select([self._channel, kernel.open_process(command)], [], [])[0]:
+            mark = self._mark()
+            processes.end(lambda other: other == mark)
+        code = os.waitstatus_to_exitcode(os.waitpid(command, 0)[1])
+        return 128 - code if code < 0 else code
+
+    def _end_commands(self) -> None:
+        self._namespaces.contain_children()
+        processes.end(lambda mark: mark != self._own_mark)
+
+    def _sockets(self, count: int) -> None:
+        """A socket stays in the network namespace that made it, whoever then uses it."""
+        self._returned += [socket.socket() for _ in range(count)]
+
+    def _pack_changes(self, output: int) -> None:
+        os.fchdir(self._namespaces.scratch)
+        files.pack(output, "upper")
+
+    def _mark(self) -> int:
+        return os.stat("self/ns/uts", dir_fd=self._namespaces.host_proc).st_ino

@@ -1,0 +1,225 @@
+"""One running sandbox, as liftbench sees it through its keeper."""
+
+import asyncio
+import atexit
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, Self
+
+import liftbench
+from liftbench.errors import InfrastructureError
+from liftbench.runtime import cache, programs
+from liftbench.runtime.embedded.keeper import messages
+from liftbench.runtime.embedded.keeper.messages import Bind, Plan
+from liftbench.runtime.limits import Output, Resources
+
+_STOP_SECONDS = 10
+_PIPE_BYTES = 2**16
+_SERVE = "from liftbench.runtime.embedded.keeper.serve import main; main()"
+
+
+def plain_python(code: str) -> list[str]:
+    """A command that runs `code` with the standard library and liftbench alone."""
+    root = Path(liftbench.__file__).parent.parent
+    return [sys.executable, "-I", "-S", "-c", f"import sys; sys.path.append({str(root)!r})\n{code}"]
+
+
+class _Keepers:
+    """The one small process that forks every keeper, since forking liftbench itself would be slow and unsafe."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._starting = threading.Lock()
+        atexit.register(self._close)
+
+    def requests(self) -> socket.socket:
+        with self._starting:
+            if self._process is None or self._process.poll() is not None:
+                self._close()
+                self._requests, theirs = messages.pair()
+                with theirs:
+                    self._process = subprocess.Popen(
+                        plain_python(_SERVE),
+                        stdin=theirs.fileno(),
+                        stdout=subprocess.DEVNULL,
+                        cwd="/",
+                        env={name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ},
+                        start_new_session=True,
+                    )
+            return self._requests
+
+    def _close(self) -> None:
+        if self._process:
+            self._requests.close()
+            self._process.wait()
+
+
+_keepers = _Keepers()
+
+
+class Sandbox:
+    def __init__(self, control: socket.socket, bound: dict[str, bool]) -> None:
+        self.bound = bound
+        """Whether the kernel enforces each limit. The keeper watches those that it does not."""
+        self.out_of_memory = False
+        self._control = control
+        self._pipes: set[int] = set()
+
+    @classmethod
+    async def start(
+        cls,
+        layers: Sequence[Path],
+        resources: Resources,
+        *,
+        binds: Sequence[Bind] = (),
+        hosts: Sequence[str] = (),
+        trusted: bool = False,
+        host_network: bool = False,
+    ) -> Self:
+        requests = _keepers.requests()
+        plan = Plan(
+            bubblewrap=str(await asyncio.to_thread(programs.ensure, "sandbox") / "bin/bwrap"),
+            mount_point=str(cache.ensure("programs", "mount-point", lambda _: None)),
+            layers=[str(layer) for layer in layers],
+            binds=binds,
+            hosts=hosts,
+            trusted=trusted,
+            host_network=host_network,
+            **vars(resources),
+        )
+        control, theirs = messages.pair()
+        try:
+            with theirs:
+                messages.send(requests, plan, [theirs.fileno()])
+            answer, _ = await _answer(control)
+            if "error" in answer:
+                raise InfrastructureError(f"the sandbox could not start: {answer['error']}; run `liftbench doctor`")
+        except BaseException:
+            control.close()
+            raise
+        return cls(control, answer["bound"])
+
+    async def stop(self) -> None:
+        """Return once nothing of it is left."""
+        try:
+            with suppress(OSError, InfrastructureError):
+                self._control.shutdown(socket.SHUT_WR)
+                report, _ = await asyncio.wait_for(_answer(self._control), _STOP_SECONDS)
+                self.out_of_memory = report.get("out_of_memory", False)
+        finally:
+            self._control.close()
+            for pipe in list(self._pipes):
+                self._close_pipe(pipe)
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        stdout: Output,
+        stderr: Output,
+        *,
+        cwd: str = "/",
+        env: Mapping[str, str],
+        user: str = "",
+        lasting: bool = False,
+    ) -> int:
+        """A command's exit code. Cancelling ends its whole tree; `end_commands` spares a lasting one."""
+        pipes = {output: os.pipe() for output in (stdout, stderr)}
+        with ExitStack() as finished:
+            for output, (ours, theirs) in pipes.items():
+                finished.callback(os.close, theirs)
+                os.set_blocking(ours, False)
+                self._pipes.add(ours)
+                # Reading goes on after the command, or what it left in the background would die on writing.
+                asyncio.get_running_loop().add_reader(ours, self._read, ours, output)
+                finished.callback(self._read_waiting, ours, output)
+            descriptors = [pipes[stdout][1], pipes[stderr][1]]
+            code: int = await self.ask("run", argv, cwd, dict(env), user, lasting, descriptors=descriptors)
+        return code
+
+    async def ask(self, action: str, *arguments: object, descriptors: Sequence[int] = ()) -> Any:
+        """The result of one of the keeper's actions."""
+        return (await self._reply(self._request(action, arguments, descriptors)))[0]
+
+    async def sockets(self, count: int) -> list[socket.socket]:
+        """TCP sockets, not yet bound or connected, whose loopback is the sandbox's."""
+        _, descriptors = await self._reply(self._request("sockets", [count], ()))
+        return [socket.socket(fileno=descriptor) for descriptor in descriptors]
+
+    @asynccontextmanager
+    async def stream(self, action: str, *arguments: object) -> AsyncIterator[IO[bytes]]:
+        """What an action writes, to be read in a thread."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs, self._request(action, arguments, [theirs.fileno()]) as channel:
+            theirs.close()
+            stream, problem = ours.makefile("rb"), None
+            try:
+                yield stream
+            except Exception as error:
+                problem = error
+            finally:
+                # A socket, unlike a pipe, can wake a thread that is still reading.
+                ours.shutdown(socket.SHUT_RDWR)
+                stream.close()
+            if problem:
+                answer, _ = await _answer(channel)
+                raise problem if isinstance(problem, OSError) else OSError(answer.get("error", str(problem)))
+
+    def _request(self, action: str, arguments: Sequence[object], descriptors: Sequence[int]) -> socket.socket:
+        ours, theirs = messages.pair()
+        with theirs:
+            try:
+                messages.send(
+                    self._control, {"action": action, "arguments": arguments}, [theirs.fileno(), *descriptors]
+                )
+            except OSError as error:
+                ours.close()
+                raise InfrastructureError(f"the sandbox has ended: {error}") from error
+        return ours
+
+    async def _reply(self, channel: socket.socket) -> tuple[Any, list[int]]:
+        with channel:
+            try:
+                answer, descriptors = await _answer(channel)
+            except asyncio.CancelledError:
+                channel.shutdown(socket.SHUT_WR)
+                with suppress(InfrastructureError, TimeoutError):
+                    await asyncio.wait_for(_answer(channel), _STOP_SECONDS)
+                raise
+        if "error" in answer:
+            raise InfrastructureError(answer["error"])
+        return answer["result"], descriptors
+
+    def _read(self, pipe: int, output: Output, size: int = _PIPE_BYTES) -> None:
+        with suppress(BlockingIOError):
+            if data := os.read(pipe, size):
+                output.add(data)
+            else:
+                self._close_pipe(pipe)
+
+    def _read_waiting(self, pipe: int, output: Output) -> None:
+        if pipe in self._pipes:
+            self._read(pipe, output, fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ))
+
+    def _close_pipe(self, pipe: int) -> None:
+        asyncio.get_running_loop().remove_reader(pipe)
+        self._pipes.remove(pipe)
+        os.close(pipe)
+
+
+async def _answer(channel: socket.socket) -> tuple[dict[str, Any], list[int]]:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(channel, readable.set)
+    try:
+        await readable.wait()
+        return messages.receive(channel)
+    except EOFError:
+        raise InfrastructureError("the sandbox has ended unexpectedly") from None
+    finally:
+        loop.remove_reader(channel)

@@ -1,0 +1,101 @@
+"""Locked bases: a root file system made from a conda lock, in place of an image from a registry."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from liftbench.errors import InputError
+from liftbench.runtime import cache, programs
+from liftbench.runtime.images.image import PATH
+
+BASE_ENV = {"PATH": PATH, "LANG": "C.UTF-8"}
+BASE_COMMAND = ("python3",)
+
+_PREFIX = Path("/usr/local")
+_LAYOUT = 1
+"""Raise it when the same lock is laid out differently, so that cached bases are made again."""
+_FOLDERS = (
+    "etc/ssl/certs",
+    "home",
+    "mnt",
+    "opt",
+    "root",
+    "run",
+    "srv",
+    "tmp",
+    "usr/bin",
+    "usr/lib",
+    "usr/sbin",
+    "var/tmp",
+)
+_UNUSED = ("compiler_compat", "conda-meta", "share/doc", "share/info", "share/locale", "share/man", "CACHEDIR.TAG")
+# Programs that were not built for conda look for these in the system's own folder.
+_SYSTEM_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1", "libz.so.1")
+_LINKS = {
+    "bin": "usr/bin",
+    "sbin": "usr/sbin",
+    "lib": "usr/lib",
+    "lib64": "usr/lib64",
+    "usr/bin/sh": "../local/bin/bash",
+    "usr/share/zoneinfo": "../local/share/zoneinfo",
+    "etc/ssl/certs/ca-certificates.crt": "../../../usr/local/ssl/cacert.pem",
+}
+_FILES = {
+    "etc/passwd": "root:x:0:0:root:/root:/bin/bash\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
+    "etc/group": "root:x:0:\nnogroup:x:65534:\n",
+    "etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    "etc/os-release": 'NAME="liftbench locked base"\nID=liftbench\n',
+}
+
+
+def base_name(lock: str) -> str:
+    return f"{programs.lock_digest(lock)[-16:]}-{_LAYOUT}"
+
+
+def base_rootfs(lock: str) -> Path:
+    """The base's files. The first call makes them, and blocks while it does."""
+    return cache.ensure("bases", base_name(lock), lambda root: _make(lock, root))
+
+
+def _make(lock: str, root: Path) -> None:
+    prefix = root / _PREFIX.relative_to("/")
+    programs.install(lock, prefix, _PREFIX)
+    sysroot = next(prefix.glob("*-conda-linux-gnu/sysroot"), None)
+    if sysroot is None or not (prefix / "bin/bash").exists():
+        raise InputError(f"{lock}: a base needs a C library and a shell; add sysroot_linux-64 and bash to its specs")
+    for folder in (*_FOLDERS, "usr/share", "usr/lib/locale"):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    (sysroot / "lib64").rename(root / "usr/lib64")
+    for locale in sysroot.glob("usr/lib/locale/C.*"):
+        locale.rename(root / "usr/lib/locale" / locale.name)
+    for tool in ("getconf", "getent", "ldd"):
+        (sysroot / "usr/bin" / tool).rename(root / "usr/bin" / tool)
+    for unused in (sysroot.parent, *(prefix / name for name in _UNUSED)):
+        shutil.rmtree(unused, ignore_errors=True)
+    links = {f"usr/bin/{name}": f"../local/bin/{name}" for name in os.listdir(prefix / "bin")}
+    links |= {f"usr/lib64/{name}": f"../local/lib/{name}" for name in _SYSTEM_LIBRARIES} | _LINKS
+    for name, target in links.items():
+        if not os.path.lexists(root / name):
+            (root / name).symlink_to(target)
+    for name, text in _FILES.items():
+        (root / name).write_text(text)
+    _compile_bytecode(root, prefix)
+    _open_to_all_users(root)
+
+
+def _compile_bytecode(root: Path, prefix: Path) -> None:
+    """A sandbox forgets what it compiles, so without this every trial would compile the same modules."""
+    for library in prefix.glob("lib/python3.??"):
+        skipped = "/(idlelib|lib2to3|setuptools|test|tkinter|turtledemo)/"
+        arguments = ("-m", "compileall", "-qq", "-j0", "-x", skipped, "-s", root, "-p", "/", library)
+        subprocess.run([prefix / "bin" / library.name, "-I", *arguments], capture_output=True, check=False)
+
+
+def _open_to_all_users(root: Path) -> None:
+    """Whatever the umask of whoever made it."""
+    for folder, _, names in root.walk():
+        folder.chmod(0o1777 if folder in (root / "tmp", root / "var/tmp") else 0o755)
+        for path in (folder / name for name in names):
+            if (mode := path.lstat().st_mode) & 0o044 != 0o044:
+                path.chmod(0o755 if mode & 0o100 else 0o644)

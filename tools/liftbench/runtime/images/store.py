@@ -1,0 +1,85 @@
+"""Gives the image for a reference or a build context, from the cache where it can."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+
+from liftbench.datasets.content import digest_files, read_folder, write_files
+from liftbench.errors import InfrastructureError, InputError
+from liftbench.files import digest_value, write_atomic
+from liftbench.runtime import cache, programs
+from liftbench.runtime.embedded.keeper.identity import has_other_users
+from liftbench.runtime.images import buildah, dockerfile
+from liftbench.runtime.images.bases import BASE_COMMAND, BASE_ENV, base_name, base_rootfs
+from liftbench.runtime.images.image import Config, Image, build_digest
+from liftbench.runtime.images.storage import Storage
+
+_renewed: set[str] = set()
+
+
+async def obtain(source: str | Path, locked_bases: Mapping[str, str], *, rebuild: bool = False) -> Image:
+    """A path is built; a reference is pulled, unless it is declared locked. `rebuild` does so again, once a process."""
+    if isinstance(source, Path):
+        return await _build(source, locked_bases, rebuild)
+    if lock := locked_bases.get(source):
+        digest, rootfs = programs.lock_digest(lock), await asyncio.to_thread(base_rootfs, lock)
+        return Image(digest, (rootfs,), Config(BASE_ENV, command=BASE_COMMAND), {source: digest})
+    digest, storage = await _pull(source, rebuild)
+    return Image(digest, storage.layers(), storage.config(), {source: digest})
+
+
+async def _build(context: Path, locked_bases: Mapping[str, str], rebuild: bool) -> Image:
+    if not (context / "Dockerfile").is_file():
+        raise InputError(f"{context}: has no Dockerfile; add one, or name an image")
+    files = await asyncio.to_thread(read_folder, context)
+    digests, bases = {}, {}
+    for reference in dockerfile.references(context / "Dockerfile"):
+        lock = locked_bases.get(reference)
+        digests[reference], bases[reference] = await (_locked(lock) if lock else _pull(reference, rebuild))
+    digest = build_digest(digest_files(files), digests)
+
+    async def make(draft: Path) -> None:
+        # A copy of exactly what was digested, so that neither litter nor a umask reaches the image.
+        copy = draft / buildah.SCRATCH / "context"
+        await asyncio.to_thread(write_files, files, copy)
+        await buildah.build(draft, copy, bases, context / "Dockerfile")
+
+    storage = await _stored([digest, *(base.image["id"] for base in bases.values())], make, rebuild)
+    return Image(digest, storage.layers(bases.values()), storage.config(buildah.build_variables()), digests)
+
+
+async def _locked(lock: str) -> tuple[str, Storage]:
+    name = base_name(lock)
+    rootfs, stand_in = await asyncio.gather(
+        asyncio.to_thread(base_rootfs, lock), _stored([name], lambda draft: buildah.stand_in(draft, name), False)
+    )
+    return programs.lock_digest(lock), Storage(stand_in.folder, rootfs)
+
+
+async def _pull(reference: str, rebuild: bool) -> tuple[str, Storage]:
+    """A tag stays pinned to what it meant when first pulled, until a rebuild."""
+    try:
+        storage = await _stored([reference], lambda draft: buildah.pull(draft, reference), rebuild)
+    except InfrastructureError as error:
+        advice = f"check the name and the network, or without a registry use --locked-base {reference}"
+        raise InfrastructureError(f"{error}\n{advice}" if reference.startswith("python:3.12") else str(error)) from None
+    return reference.partition("@")[2] or storage.image["digest"], storage
+
+
+async def _stored(identity: list[str], make: Callable[[Path], Awaitable[None]], renew: bool) -> Storage:
+    # With one user, every file of an image is root's; such an image must not be reused once there are more.
+    name = digest_value([identity, has_other_users()])[-32:]
+    # A rebuilt image is a new entry, because other runs may be using the old one.
+    generation = cache.location("images", ".generations") / name
+    if renew and name not in _renewed:
+        _renewed.add(name)
+        write_atomic(generation, f"-{os.urandom(4).hex()}")
+
+    async def make_and_tidy(draft: Path) -> None:
+        await make(draft)
+        shutil.rmtree(draft / buildah.SCRATCH, ignore_errors=True)
+
+    suffix = generation.read_text() if generation.exists() else ""
+    return Storage(await cache.ensure_async("images", name + suffix, make_and_tidy) / buildah.STORAGE)
