@@ -16,7 +16,7 @@ from liftbench.run import preflight, resume
 from liftbench.run.allowance import Allowance
 from liftbench.run.batch import Batch
 from liftbench.run.concurrency import TRIAL_MEMORY_MB, cores, resolve_concurrency
-from liftbench.run.declaration import Facts
+from liftbench.run.facts import Facts
 from liftbench.run.harness import Harness
 from liftbench.run.jobs import JobFolder
 from liftbench.run.oracle import prove_unproved
