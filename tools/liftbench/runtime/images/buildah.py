@@ -52,7 +52,12 @@ async def build(draft: Path, context: Path, bases: Mapping[str, Storage], subjec
     """Build a context that lies within `draft`. Its RUN steps get the internet through a proxy, and no loopback."""
     binds, stores = [], []
     arguments = ["build", "--format=docker", "--pull=never", "--isolation=oci", "--network=host", "--no-hosts"]
-    arguments += ["--runtime=/builder/bin/runc", "--identity-label=false", "--tag=built"]
+    arguments += [
+        "--runtime=/builder/bin/runc",
+        "--runtime-flag=rootless=true",
+        "--identity-label=false",
+        "--tag=built",
+    ]
     for number, (reference, base) in enumerate(bases.items()):
         stores.append(place := f"/bases/{number}")
         binds.append(Bind(str(base.folder), place))

@@ -53,7 +53,8 @@ async def _build(context: Path, locked_bases: Mapping[str, str], rebuild: bool) 
 async def _locked(lock: str) -> tuple[str, Storage]:
     name = base_name(lock)
     rootfs, stand_in = await asyncio.gather(
-        asyncio.to_thread(base_rootfs, lock), _stored([name], lambda draft: buildah.stand_in(draft, name), False)
+        asyncio.to_thread(base_rootfs, lock),
+        _stored(["stand-in", name], lambda draft: buildah.stand_in(draft, name), False),
     )
     return programs.lock_digest(lock), Storage(stand_in.folder, rootfs)
 

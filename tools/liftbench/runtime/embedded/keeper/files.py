@@ -1,4 +1,4 @@
-"""File requests, done among the sandbox's own files so that its links can lead nowhere else, and without its programs."""
+"""File requests, done without the sandbox's programs but among its files, so that its links lead nowhere else."""
 
 import os
 import shutil

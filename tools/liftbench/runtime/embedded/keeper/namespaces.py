@@ -14,7 +14,7 @@ from liftbench.runtime.embedded.keeper.messages import Plan
 HOSTNAME = "sandbox"
 _BYTES_PER_INODE = 8192
 _HIDDEN = ("/proc/keys", "/proc/timer_list")
-# The first process keeps one capability that is of no use in a namespace. Lacking it, no command can trace that process.
+# The first process keeps one capability that is of no use in a namespace. Lacking it, no command can trace it.
 _MARK, _MARKED = "CAP_WAKE_ALARM", f"CapPrm:\t{1 << 35:016x}"
 # It only waits for its input to close, and meanwhile bash collects orphans.
 _FIRST_PROCESS = ("bash", "-c", "read")
