@@ -113,7 +113,7 @@ class Experiments:
             facts.agents[study.id] = prepare(study.agent, plan.variables)
         tasks = list({task.id: task for study in plan.studies for task in study.tasks}.values())
         async with asyncio.TaskGroup() as steps:
-            proof = steps.create_task(prove_unproved(harness, tasks, say))
+            proof = steps.create_task(prove_unproved(harness, tasks, say, held_out=plan.held_out is not None))
             steps.create_task(self._ready_servers(harness, say))
             for model in filter(None, map(model_access, plan.studies)):
                 steps.create_task(harness.endpoint(model))

@@ -120,7 +120,7 @@ class Facts:
         plan, reasons = self.plan, []
         if wire(study.agent.name, study.agent.model) is None:
             reasons.append(f"the agent {study.agent.name} reached its model outside the gateway")
-        if unproved := sum(task.id in self.unproved for task in study.tasks):
+        if unproved := sum(task.name in self.unproved for task in study.tasks):
             reasons.append(f"{unproved} of the tasks have no solution for the Oracle to prove")
         inputs = [*(skill.path for skill in arm.skills if not plan.skill_overridden), plan.source]
         inputs += [plan.project.root / config for config in plan.spec.treatment.mcp_config if arm.servers]

@@ -1,7 +1,7 @@
 """What must hold before a run spends anything: first on paper, then by real calls."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
@@ -58,20 +58,21 @@ def problems(plan: Plan) -> list[str]:
         agent = study.agent
         found += setup.problems(agent, plan.variables)
         if agent.model != setup.LOCAL_MODEL and (wire := setup.wire(agent.name, agent.model)):
-            found += _failure(model_endpoint, agent.model, wire, plan.variables)
+            found += problems_of(model_endpoint, agent.model, wire, plan.variables)
     for server in plan.servers:
-        found += _failure(server.filled, plan.variables)
+        found += problems_of(server.filled, plan.variables)
     for task in {task.id: task for study in plan.studies for task in study.tasks}.values():
         name = "a held-out task" if plan.held_out else task.id
         found += [f"{name}: {reason}" for reason in plan.provider.unsupported(task.assembled())]
     return list(dict.fromkeys(found))
 
 
-def _failure[**P](step: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> Iterator[str]:
+def problems_of[**P](step: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> list[str]:
     try:
         step(*args, **kwargs)
     except LiftbenchError as error:
-        yield from str(error).splitlines()
+        return str(error).splitlines()
+    return []
 
 
 async def check_servers(plan: Plan, harness: Harness, record: Path) -> dict[str, Readiness]:

@@ -1,0 +1,36 @@
+"""`liftbench init`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from liftbench.cli.output import Output, reports
+from liftbench.project import Project
+from liftbench.run.plan import Choices, make_plan
+from liftbench.run.preview import preview, render
+from liftbench.run.spec import load_spec
+from liftbench.scaffold import SPEC, create_project
+
+
+@click.command("init")
+@click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--mcp",
+    "servers",
+    multiple=True,
+    metavar="SERVER",
+    help="An mcpServers file, a folder with a Dockerfile, image:REFERENCE, a URL or a stdio command; repeatable.",
+)
+@click.option("--skill", "skills", multiple=True, type=click.Path(path_type=Path), help="A skill's folder; repeatable.")
+@reports
+def command(folder: Path, servers: tuple[str, ...], skills: tuple[Path, ...], output: Output) -> None:
+    """Make a working project to edit, and print its plan. With no server or skill it gets an example of each."""
+    for name in create_project(folder, servers, skills):
+        output.say(f"kept your {name}")
+    project = Project.find(folder)
+    shown = preview(make_plan(project, load_spec(project.root / SPEC), project.root / SPEC, Choices()))
+    steps = [f"cd {shlex.quote(str(folder))}"] * (project.root != Path.cwd().resolve())
+    steps += ["liftbench oracle", f"liftbench run {SPEC} --execute"]
+    text = "\n".join([f"Made a project in {project.root}", "", render(shown), "", "Next:", *(f"  {s}" for s in steps)])
+    output.report({"project": project.root, "plan": shown}, lambda: text)

@@ -1,0 +1,44 @@
+"""What this machine lacks. It sends nothing and starts no trial."""
+
+import os
+import shutil
+from pathlib import Path
+
+from liftbench.project import Project, cache_dir
+from liftbench.run.plan import Choices, make_plan
+from liftbench.run.spec import check_specs, load_spec, overridden
+from liftbench.runtime.providers import find_provider
+from liftbench.variables import Variables
+
+_CACHE_GIB = 4
+
+
+def examine(project: Project, provider_name: str | None, spec_path: Path | None) -> dict[str, list[str]]:
+    """Each thing that was looked at, with its problems."""
+    spec = spec_path and overridden(load_spec(spec_path), {"run": {"provider": provider_name}})
+    provider = find_provider(spec.run.provider if spec else provider_name, Variables(project.root))
+    machine = provider.problems()
+    found = {
+        f"{provider.name} provider": machine,
+        "git": [] if shutil.which("git") else ["not on PATH; install it, or all evidence is DEVELOPMENT grade"],
+        f"cache {cache_dir()}": _unusable(cache_dir(), "set LIFTBENCH_CACHE to another folder", _CACHE_GIB),
+    }
+    if project.declared:
+        found["results folder"] = _unusable(project.results_dir, "set `results` in liftbench.toml to another folder")
+        found["specs"] = check_specs(project)
+    if spec:
+        from liftbench.run import preflight
+
+        plan = make_plan(project, spec, spec_path, Choices())
+        lacking = preflight.problems_of(preflight.refuse_unusable, plan) or preflight.problems(plan)
+        found[f"a run of {spec_path}"] = [problem for problem in lacking if problem not in machine]
+    return found
+
+
+def _unusable(folder: Path, fix: str, gibibytes: int = 0) -> list[str]:
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        return [f"{nearest} is not writable; {fix}"]
+    if shutil.disk_usage(nearest).free < gibibytes * 2**30:
+        return [f"less than {gibibytes} GiB is free; run `liftbench cache prune`, or {fix}"]
+    return []
