@@ -1,7 +1,7 @@
 """A project's settings, paths and layers of variables."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
@@ -86,10 +86,8 @@ class Project:
     def with_results(self, folder: Path) -> Self:
         return replace(self, settings=self.settings.model_copy(update={"results": folder.absolute()}))
 
-    def with_locked_bases(self, references: Iterable[str]) -> Self:
-        """Declare the shipped base for these FROM references too."""
-        bases = dict.fromkeys(references, SHIPPED_BASE) | self.settings.bases
-        return replace(self, settings=self.settings.model_copy(update={"bases": bases}))
+    def with_locked_bases(self, bases: Mapping[str, str]) -> Self:
+        return replace(self, settings=self.settings.model_copy(update={"bases": {**self.settings.bases, **bases}}))
 
     def git(self, *arguments: str) -> str | None:
         """What git prints in this project, or None where it fails or the project is not in git."""

@@ -11,6 +11,7 @@ import click
 
 from liftbench.cli.compare import gate_options
 from liftbench.cli.output import Output, reports
+from liftbench.cli.sandboxes import concurrency_option, locked_base_option, provider_option
 from liftbench.cli.upload import upload_options
 from liftbench.datasets.discover import split_names
 from liftbench.errors import InputError
@@ -19,7 +20,7 @@ from liftbench.records import Limits
 from liftbench.run.batch import LATEST, Batch
 from liftbench.run.plan import Choices, Plan, make_plan
 from liftbench.run.preview import preview, render
-from liftbench.run.spec import Spec, load_spec, overridden
+from liftbench.run.spec import RunSettings, Spec, load_spec, overridden
 
 PATH = click.Path(path_type=Path)
 _FLAGS = "--flags="
@@ -38,11 +39,9 @@ _OPTIONS = (
     click.option("--early-stopping/--no-early-stopping", default=None, help="Stop at the first look with a verdict."),
     click.option("--seed", type=int, help="Of the order of the tasks."),
     click.option("--metric", metavar="KEY", help="The reward key to judge."),
-    click.option("--provider", help="embedded, docker, host, modal or daytona."),
-    click.option(
-        "--locked-base", "locked_bases", multiple=True, metavar="REF", help="Serve FROM REF from the shipped lock."
-    ),
-    click.option("--concurrency", metavar="N|auto|max", help="The most sandboxes alive at once."),
+    provider_option,
+    locked_base_option,
+    concurrency_option,
     click.option("--setup-concurrency", type=int, help="The most sandboxes being set up at once."),
     click.option("--retries", type=int, help="Further attempts after an infrastructure failure."),
     click.option("--prices", type=PATH, help="A file of prices, for estimates and caps on money."),
@@ -131,12 +130,8 @@ def plan_or_execute(
 
 
 def _with_flags(spec: Spec, flags: dict[str, Any]) -> Spec:
-    keys = ("repetitions", "early_stopping", "seed", "metric", "provider", "setup_concurrency", "retries", "noise")
-    concurrency, prices = flags["concurrency"], flags["prices"]
-    run = {key: flags[key] for key in keys} | {
-        "concurrency": int(concurrency) if concurrency and concurrency.isdecimal() else concurrency,
-        "prices": prices and prices.absolute(),
-    }
+    run = {key: flags[key] for key in RunSettings.model_fields if key in flags}
+    run["prices"] = run["prices"] and run["prices"].absolute()
     tables = {
         "run": run,
         "agent": {"name": flags["agents"], "reasoning_effort": flags["reasoning_effort"]},
