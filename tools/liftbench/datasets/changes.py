@@ -104,7 +104,7 @@ def _fork_point(project: Project, ref: str) -> str:
         shallow = project.git("rev-parse", "--is-shallow-repository")
         if shallow is None:
             raise InputError(
-                f"{project.root}: not in a git repository, so nothing shows what changed; run liftbench oracle --unproved"
+                f"{project.root}: not in a git repository, so it has no diff; run liftbench oracle --unproved"
             )
         fix = (
             "this clone is shallow, so fetch it first" if shallow.strip() == "true" else "name a branch, tag or commit"
@@ -202,8 +202,7 @@ class _Rules:
     def users_of(self, references: set[str]) -> Iterator[Need]:
         for reference in sorted(references):
             for dataset in self.datasets:
-                files = ((name, file) for task in dataset.tasks for name, file in task.files.items())
-                if any(reference in file.text for name, file in files if name.endswith(("Dockerfile", CONFIG))):
+                if any(task.uses_image(reference) for task in dataset.tasks):
                     yield Need(f"the locked base for {reference}", "harbor-oracle", dataset.name)
 
 

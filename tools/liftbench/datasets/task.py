@@ -197,6 +197,10 @@ class Task:
             return content
         return digest_value([content, self.dataset.checker_digest])
 
+    def uses_image(self, reference: str) -> bool:
+        texts = (file.text for name, file in self.files.items() if name.endswith(("Dockerfile", CONFIG)))
+        return any(reference in re.split(r"[\s\"'=]+", text) for text in texts)
+
     def record(self) -> TaskRecord:
         about = self.metadata
         return TaskRecord(

@@ -31,7 +31,9 @@ class CheckReport(Model):
         """The findings, with one that many tasks share given once, and then the count."""
         here = f"{Path.cwd()}/"
         alike: dict[tuple[str, str, str], list[Finding]] = {}
-        for finding in sorted(self.findings, key=lambda finding: finding.severity == "error"):
+        # Tasks that share a template share its faults.
+        distinct = {finding.message: finding for finding in self.findings}.values()
+        for finding in sorted(distinct, key=lambda finding: finding.severity == "error"):
             same = finding.message.partition(": ")[2] if finding.severity == "warning" else finding.message
             alike.setdefault((finding.severity, finding.check, same), []).append(finding)
         lines = [
@@ -39,16 +41,14 @@ class CheckReport(Model):
             + (f" (and {len(more)} more like it)" if more else "")
             for first, *more in alike.values()
         ]
-        counts = Counter(finding.severity for finding in self.findings)
+        counts = Counter(finding.severity for finding in distinct)
         checked = ", ".join(counted(count, noun) for noun, count in self.checked.items() if count) or "nothing to check"
         tally = f"{counted(counts['error'], 'error')}, {counted(counts['warning'], 'warning')}"
         return "\n".join([*lines, f"{'PASSED' if self.passed else 'FAILED'}  {checked}: {tally}"])
 
 
 def _report(checked: dict[str, int], findings: Sequence[Finding]) -> CheckReport:
-    # Tasks that share a template share its faults.
-    distinct = {finding.message: finding for finding in reversed(findings)}
-    return CheckReport(passed=not errors_in(findings), checked=checked, findings=tuple(reversed(distinct.values())))
+    return CheckReport(passed=not errors_in(findings), checked=checked, findings=tuple(dict.fromkeys(findings)))
 
 
 def check_selection(tasks: Sequence[Task], locked_bases: Collection[str]) -> CheckReport:

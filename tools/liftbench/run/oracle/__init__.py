@@ -1,0 +1,40 @@
+"""The Oracle: proof that a task's solution earns full reward, and that its verifier pays for nothing less."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from liftbench.datasets.task import Task
+from liftbench.run.contracts import check_selection
+from liftbench.run.oracle.receipts import Ledger, Proof, Status
+from liftbench.run.oracle.session import Session, describe, raise_unless_passed
+
+if TYPE_CHECKING:
+    from liftbench.run.harness import Harness
+
+
+async def prove_unproved(
+    harness: "Harness", tasks: Sequence[Task], say: Callable[[str], None], *, held_out: bool = False
+) -> list[str]:
+    """Before a paid run: check the tasks, prove those with no receipt, and name those with no solution to prove.
+
+    Raises unless all pass. With `held_out`, nothing that is said or raised names a task or quotes from one.
+    """
+    ledger = Ledger(harness.project, harness.provider, harness.locked_bases)
+
+    def tell(proof: Proof) -> None:
+        if proof.status is not Status.PASSED and not held_out:
+            say(describe(proof, ledger.folder))
+
+    findings = check_selection(tasks, harness.locked_bases).findings
+    broken = {finding.task for finding in findings if finding.severity == "error"}
+    unprovable = [task for task in tasks if not broken & {task.id, None} and not task.has_solution]
+    session = Session(ledger, [task for task in tasks if task not in unprovable], on_proof=tell)
+    session.fail_checks(findings)
+    session.reuse_receipts()
+    if session.pending:
+        say(f"oracle  proving {len(session.pending)} of {len(tasks)} tasks")
+        await session.run(harness)
+    receipt, path = session.finish()
+    raise_unless_passed(receipt.status, f"{receipt.status}  the Oracle: {session.summary()}; see {path}")
+    say(f"oracle  {session.summary()}" + f"; {len(unprovable)} with no solution to prove" * bool(unprovable))
+    return [task.name for task in unprovable]

@@ -1,0 +1,183 @@
+"""Runs one task's trials: its solution, then the proofs of its verifier."""
+
+import asyncio
+import re
+from collections.abc import Coroutine, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from harbor.models.job.config import JobConfig
+from harbor.models.task.verifier_mode import task_has_any_shared_verifier
+from harbor.models.trial.artifact_manifest import ArtifactManifest
+from harbor.models.trial.config import AgentConfig, TaskConfig
+from harbor.models.trial.result import TrialResult
+
+from liftbench.datasets.checks import findings_of
+from liftbench.datasets.checks.finding import errors_in
+from liftbench.datasets.checks.harbor_lint import harbor_config
+from liftbench.datasets.checks.leaks import output_shown
+from liftbench.datasets.content import File, Files, read_folder, write_files
+from liftbench.datasets.task import Task
+from liftbench.evidence.outcome import AGENT_ERRORS, checked_rewards
+from liftbench.evidence.sources import Sources
+from liftbench.files import digest_file
+from liftbench.report.wording import plain
+from liftbench.run.harness import Access, Harness
+from liftbench.run.jobs import JobFolder
+from liftbench.run.oracle.agent import Impostor
+from liftbench.run.oracle.judge import Remark, earned, is_full, remarks
+from liftbench.run.oracle.mutants import claims_verified, mutants_of
+from liftbench.run.oracle.receipts import Kind, Probe, Proof, Status
+
+PROOFS = ".proofs"
+_VERIFIER_ERRORS = (
+    "RewardFileNotFoundError",
+    "RewardFileEmptyError",
+    "VerifierOutputParseError",
+    "VerifierTimeoutError",
+)
+_SOLUTION = AgentConfig(name="oracle")
+
+
+@dataclass(frozen=True)
+class Prover:
+    """One dataset's Harbor job. Its trials are the solutions; the other trials are in a folder that Harbor skips."""
+
+    harness: Harness
+    job: JobFolder
+    solution_only: bool
+
+    @classmethod
+    async def create(cls, harness: Harness, tasks: Sequence[Task], folder: Path, solution_only: bool) -> Self:
+        config = JobConfig(
+            job_name=folder.name,
+            jobs_dir=folder.parent,
+            tasks=[TaskConfig(path=task.assembled(), source=task.dataset.name) for task in tasks],
+            environment=harness.environment(),
+            agents=[_SOLUTION],
+        )
+        return cls(harness, await JobFolder.create(config), solution_only)
+
+    async def prove(self, task: Task) -> Proof:
+        probes = [await self._probe(task, "solution", "the solution", "1", _SOLUTION)]
+        said: list[Remark] = []
+        if is_full(probes[0]) and not self.solution_only:
+            outputs = _outputs(self.job.trial_path(task.name, "1"))
+            leaks = errors_in(list(findings_of(task, "visible-answer", output_shown(task, outputs.values()))))
+            said += [("failure", leak.message) for leak in leaks]
+            said += [("note", "no mutants, as the solution left no artifact to change")] * (not outputs)
+            async with asyncio.TaskGroup() as group:
+                running = [group.create_task(trial) for trial in self._proofs(task, outputs)]
+            probes += [trial.result() for trial in running]
+        said += remarks(probes, strict=task.dataset.settings.policy == "error")
+        failures, unknowns, survivors, notes = (
+            tuple(text for kind, text in said if kind == wanted)
+            for wanted in ("failure", "unknown", "survivor", "note")
+        )
+        if probes[0].fault is None and not is_full(probes[0]):
+            failures += _last_words(self.job.trial_path(task.name, "1"))
+        return Proof(
+            task=task.id,
+            digest=task.digest,
+            status=Status.FAILED if failures else Status.UNKNOWN if unknowns else Status.PASSED,
+            reasons=failures + unknowns,
+            survivors=survivors,
+            notes=notes,
+            job=self.job.path.name,
+            job_digest=digest_file(self.job.path / "config.json"),
+            probes=tuple(probes),
+        )
+
+    def _proofs(self, task: Task, outputs: Files) -> Iterator[Coroutine[Any, Any, Probe]]:
+        def laying(kind: Kind, description: str, label: str, files: Files) -> Coroutine[Any, Any, Probe]:
+            folder = self.job.path / PROOFS / ".outputs" / f"{task.name}.{label}"
+            write_files(files, folder)
+            return self._probe(task, kind, description, label, _impostor(output=str(folder)))
+
+        yield self._probe(task, "repeat", "the solution again", "2", _SOLUTION)
+        yield self._probe(task, "empty", "an agent that does nothing", "-empty", AgentConfig(name="nop"))
+        for index, (name, files) in enumerate(task.wrong_answers.items(), 1):
+            yield laying("wrong", f"wrong/{name}", f"-wrong{index}", files)
+        held = {f"/{name}": file.source for name, file in outputs.items() if isinstance(file.source, bytes)}
+        # A verifier may see more than the artifacts: the agent's whole sandbox, or the checker's record of the trial.
+        # A mutant must differ from the solution in one thing only, so the solution then runs first.
+        sees_more = task.needs_checker or task_has_any_shared_verifier(harbor_config(task))
+        for index, mutant in enumerate(mutants_of(held), 1):
+            if sees_more:
+                agent = _impostor(task_dir=str(task.assembled()), mutant=mutant.model_dump(mode="json"))
+                yield self._probe(task, "mutant", str(mutant), f"-mutant{index}", agent)
+                continue
+            files = {name: file for name, file in outputs.items() if name != mutant.path[1:]}
+            if (changed := mutant.apply(held[mutant.path])) is not None:
+                files[mutant.path[1:]] = File.of(changed, executable=outputs[mutant.path[1:]].executable)
+            yield laying("mutant", str(mutant), f"-mutant{index}", files)
+        if claims_verified(held):
+            yield laying("mutant", "VERIFIED claimed with no record from the checker", "-replay", outputs)
+
+    async def _probe(self, task: Task, kind: Kind, description: str, label: str, agent: AgentConfig) -> Probe:
+        checker = task.dataset.checker if task.needs_checker else None
+        config = self.job.trial_config(task.name, label).model_copy(
+            update={
+                "agent": agent,
+                "environment": self.harness.environment(gateway=checker is not None),
+                "trials_dir": self.job.path if kind == "solution" else self.job.path / PROOFS,
+            }
+        )
+        folder = config.trials_dir / config.trial_name
+        probe = Probe(kind=kind, description=description, trial=str(folder.relative_to(self.job.path.parent)))
+        try:
+            result, seen = await self.harness.run_trial(config, Access(checker=checker))
+        except Exception as error:
+            return probe.model_copy(update={"fault": _one_line(f"{type(error).__name__}: {error}")})
+        return probe.model_copy(update={"fault": seen.fault} if seen.fault else _observed(result, folder, kind))
+
+
+def _impostor(**kwargs: Any) -> AgentConfig:
+    return AgentConfig(import_path=f"{Impostor.__module__}:{Impostor.__name__}", kwargs=kwargs)
+
+
+def _observed(result: TrialResult, folder: Path, kind: Kind) -> dict[str, Any]:
+    for error in filter(None, [result.exception_info, *(step.exception_info for step in result.step_results or ())]):
+        if error.exception_type in _VERIFIER_ERRORS:
+            return {"error": f"got no reward from the verifier ({error.exception_type})"}
+        if error.exception_type in AGENT_ERRORS and kind in ("solution", "repeat"):
+            return {"error": f"did not finish ({error.exception_type})"}
+        return {"fault": _one_line(f"{error.exception_type}: {error.exception_message}")}
+    recorded = result.verifier_result and result.verifier_result.rewards
+    rewards = checked_rewards(recorded or {}, Sources(folder).optional("verifier/reward.json"))
+    odd = [key for key, value in rewards.items() if isinstance(value, str)]
+    if odd and (not earned(rewards) or {"reward", "correctness"} & {*odd}):
+        return {"rewards": rewards, "error": f"got the reward {rewards[odd[0]]}, which is not a number from 0 to 1"}
+    return {"rewards": rewards} if rewards else {"error": "got no reward from the verifier"}
+
+
+def _outputs(trial: Path) -> Files:
+    """The artifacts that came from the agent's sandbox, by their path under its `/`."""
+    entries = ArtifactManifest(entries=Sources(trial).optional("artifacts/manifest.json") or []).entries
+    collected = read_folder(trial, lambda name: name == "artifacts")
+    return {
+        entry.source.strip("/") + name.removeprefix(entry.destination): file
+        for entry in entries
+        if entry.status == "ok" and entry.service in (None, "main") and entry.source.startswith("/")
+        for name, file in collected.items()
+        if f"{name}/".startswith(f"{entry.destination}/") and not file.link
+    }
+
+
+def _last_words(trial: Path) -> tuple[str, ...]:
+    """The last line that the solution and the verifier each printed, which usually says what went wrong."""
+    said = []
+    for who, log in (("solution", "agent/oracle.txt"), ("verifier", "verifier/test-stdout.txt")):
+        for path in sorted([*trial.glob(log), *trial.glob(f"steps/*/{log}")])[-1:]:
+            with path.open("rb") as file:
+                file.seek(max(0, path.stat().st_size - 4096))
+                lines = file.read().decode(errors="replace").strip().splitlines()
+            said += [f"the {who} last printed: {_one_line(line)}" for line in lines[-1:]]
+    return tuple(said)
+
+
+def _one_line(text: str) -> str:
+    """Long messages keep both ends: a build's starts with its file and ends with its cause."""
+    line = plain(re.sub(r"\s+", " ", text).strip())
+    return line if len(line) <= 600 else f"{line[:250]} … {line[-350:]}"
