@@ -60,7 +60,7 @@ def verify(name, submission, scratch):
 
 @contextmanager
 def imported(name, module):
-    """A module of the task's verifier, for tests that call it many times. Tasks share module names, so it is dropped."""
+    """A module of the task's verifier, for many calls. Tasks share module names, so it is dropped afterwards."""
     tests = str(folder(name) / "tests")
     try:
         with patch.object(sys, "path", [tests, *sys.path]), patch.object(sys, "dont_write_bytecode", True):

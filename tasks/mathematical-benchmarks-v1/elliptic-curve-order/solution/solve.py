@@ -30,7 +30,8 @@ point = next(
     (x, y) for x in count() if ((y := pow(x**3 + A * x + B, (P + 1) // 4, P)) ** 2 - x**3 - A * x - B) % P == 0
 )
 low, stride = P - 2 * isqrt(P), 2 * isqrt(isqrt(P)) + 2
-babies = {baby: j for j, baby in enumerate(accumulate([point] * stride, add), 1)}
+steps: list[Point] = [None] + [point] * stride
+babies = {baby: j for j, baby in enumerate(accumulate(steps, add))}
 giants = accumulate([multiple(stride, point)] * (stride + 1), add, initial=multiple(low, point))
 points = next(low + i * stride - babies[giant] for i, giant in enumerate(giants) if giant in babies)
 order = points

@@ -28,7 +28,7 @@ def chains(eigenvalue: int) -> list[Rows]:
     kernels = [kernel(power) for power in powers]
     for length in range(kernels.index(kernels[-1]) + 1, 0, -1):
         for top in kernels[length - 1]:
-            chain = [*(apply(power, top) for power in reversed(powers[: length - 1])), top]
+            chain: Rows = [*(apply(power, top) for power in reversed(powers[: length - 1])), top]
             if len(eliminate([other[0] for other in [*found, chain]])[1]) > len(found):
                 found.append(chain)
     return found

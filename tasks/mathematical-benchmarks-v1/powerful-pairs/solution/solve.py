@@ -5,7 +5,7 @@ from math import isqrt
 from answer import INPUT, submit
 
 gap, top = INPUT["gap"], INPUT["limit"] + INPUT["gap"]
-forms = {}
+forms: dict[int, tuple[int, int]] = {}
 b = 1
 while b**3 <= top:
     forms |= {a * a * b**3: (a, b) for a in range(1, isqrt(top // b**3) + 1)}
