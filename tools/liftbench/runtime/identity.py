@@ -7,7 +7,7 @@ from pathlib import Path
 from liftbench.errors import InfrastructureError, InputError, suggestion
 from liftbench.project import SETTINGS_FILE, Project, Sidecar
 from liftbench.records import GitState, ImageIdentity
-from liftbench.runtime.providers import ImageFacts, Provider, Source
+from liftbench.runtime.providers import PROVIDERS, ImageFacts, Provider, Source
 
 REVISION_LABEL = "org.opencontainers.image.revision"
 _DIGEST = r"sha256:[0-9a-f]{64}"
@@ -54,6 +54,21 @@ async def resolve_sidecar(
         )
     reference = override or (facts.digest if git and not git.dirty else f"{name}:local")
     return _built(reference, facts, git), context
+
+
+async def publish_sidecar(project: Project, name: str, registry: str) -> str:
+    """Build the sidecar on Docker, push it to the repository under the tree's full commit, and return it pinned."""
+    from liftbench.runtime.docker.registry import push
+
+    context, git = build_context(project, name), project.git_state()
+    if repository_of(registry) != registry:
+        raise InputError(f"{registry}: has a tag or a digest; name the repository alone, since the commit is the tag")
+    if git is None or git.dirty:
+        raise InputError(f"{project.root}: has changes that no commit holds, so none can name the image; commit them")
+    reference = f"{registry}:{git.commit}"
+    await push(context, project.locked_bases, reference, {REVISION_LABEL: git.commit})
+    identity, _ = await _pulled(reference, declared_sidecar(project, name), PROVIDERS["docker"], git.commit)
+    return identity.reference
 
 
 def build_context(project: Project, name: str) -> Path:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from liftbench.errors import InputError, suggestion
 from liftbench.project import Sidecar
+from liftbench.runtime import packages
+from liftbench.runtime.wiring import WIRING
 
 if TYPE_CHECKING:
     from harbor.models.trial.config import EnvironmentConfig
@@ -125,10 +127,133 @@ class _Embedded(Provider):
         return start_service(sidecar, source, locked_bases)
 
     async def examine(self, source: Source, locked_bases: Bases, package: str | None) -> ImageFacts:
-        raise NotImplementedError
+        from liftbench.runtime.images.store import obtain
+
+        image = await obtain(source, locked_bases, rebuild=WIRING.get().rebuild)
+        patterns = packages.patterns(package) if package else []
+        found = (
+            path.name
+            for layer in reversed(image.layers)
+            for part in patterns
+            for path in layer.glob(part)
+            if path.is_dir()
+        )
+        return ImageFacts(image.digest, image.config.platform, image.config.labels, packages.version(found))
 
 
-PROVIDERS: dict[str, Provider] = {provider.name: provider for provider in (_Embedded(),)}
+class _Docker(Provider):
+    name = "docker"
+    import_path = "liftbench.runtime.docker.environment:DockerSandbox"
+    variables = ("DOCKER_HOST", "DOCKER_CONTEXT", "HARBOR_ORACLE_DOCKER_BUILD_MODE")
+
+    def oracle_turn(self) -> AbstractAsyncContextManager[None]:
+        from liftbench.runtime.docker.relay import oracle_turn
+
+        return oracle_turn()
+
+    def problems(self) -> list[str]:
+        from liftbench.runtime.docker.engine import problems
+
+        return problems()
+
+    def unsupported(self, task_dir: Path) -> list[str]:
+        from liftbench.runtime.docker.compose import unsupported
+
+        return unsupported(task_dir)
+
+    def sweep(self, run_id: str | None = None) -> None:
+        from liftbench.runtime.docker.lifecycle import sweep
+
+        sweep(run_id)
+
+    def versions(self) -> dict[str, str]:
+        from liftbench.runtime.docker.engine import builder, engine
+
+        return {"docker": engine().version, "builder": builder()}
+
+    def start_service(
+        self, sidecar: Sidecar, source: Source, locked_bases: Bases
+    ) -> AbstractAsyncContextManager[Service]:
+        from liftbench.runtime.docker.service import start_service
+
+        return start_service(sidecar, source, locked_bases)
+
+    async def examine(self, source: Source, locked_bases: Bases, package: str | None) -> ImageFacts:
+        from liftbench.runtime.docker.registry import examine
+
+        return ImageFacts(*await examine(source, locked_bases, package))
+
+
+class _Host(_Embedded):
+    """Only the agent is on the host: images, sidecars and a separate verifier are the embedded sandbox's."""
+
+    name = "host"
+    import_path = "liftbench.runtime.host.environment:HostEnvironment"
+    isolated = False
+
+    def sweep(self, run_id: str | None = None) -> None:
+        from liftbench.runtime.host.leftovers import sweep
+
+        super().sweep(run_id)
+        sweep()
+
+
+class _Remote(Provider):
+    """One of Harbor's own providers. Sidecars and the gateway stay on this machine."""
+
+    import_path = "liftbench.runtime.remote.environment:RemoteSandbox"
+
+    def __init__(self, name: str, *credentials: str) -> None:
+        self.name = name
+        self.variables = (*credentials, *(f"LIFTBENCH_TUNNEL_{part}" for part in ("COMMAND", "URL", "PORT")))
+
+    def environment(self, locked_bases: Bases, *, gateway: bool = False, **fields: Any) -> "EnvironmentConfig":
+        config = super().environment({}, gateway=gateway, **fields)
+        return config.model_copy(update={"kwargs": config.kwargs | {"provider": self.name}})
+
+    def gateway_access(self) -> AbstractAsyncContextManager[None]:
+        from liftbench.runtime.remote.tunnel import open_tunnel
+
+        return open_tunnel()
+
+    def problems(self) -> list[str]:
+        from liftbench.runtime.remote.preflight import problems
+
+        return problems(self.name)
+
+    def unsupported(self, task_dir: Path) -> list[str]:
+        from liftbench.runtime.remote.preflight import unsupported
+
+        return unsupported(self.name, task_dir)
+
+    def sweep(self, run_id: str | None = None) -> None:
+        if not default_provider().problems():
+            default_provider().sweep(run_id)
+
+    def versions(self) -> dict[str, str]:
+        from importlib.metadata import version
+
+        return {self.name: version(self.name)}
+
+    def start_service(
+        self, sidecar: Sidecar, source: Source, locked_bases: Bases
+    ) -> AbstractAsyncContextManager[Service]:
+        return default_provider().start_service(sidecar, source, locked_bases)
+
+    async def examine(self, source: Source, locked_bases: Bases, package: str | None) -> ImageFacts:
+        return await default_provider().examine(source, locked_bases, package)
+
+
+PROVIDERS: dict[str, Provider] = {
+    provider.name: provider
+    for provider in (
+        _Embedded(),
+        _Docker(),
+        _Host(),
+        _Remote("modal", "MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET"),
+        _Remote("daytona", "DAYTONA_API_KEY", "DAYTONA_JWT_TOKEN", "DAYTONA_ORGANIZATION_ID"),
+    )
+}
 
 
 def default_provider() -> Provider:

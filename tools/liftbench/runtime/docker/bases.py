@@ -1,0 +1,49 @@
+"""Images that the engine gets once under a name made from their content, locked bases among them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+
+from filelock import AsyncFileLock
+
+from liftbench.files import digest_value
+from liftbench.runtime import cache, transfers
+from liftbench.runtime.docker.engine import docker, engine
+from liftbench.runtime.images.bases import BASE_COMMAND, BASE_ENV, base_name, base_rootfs
+
+# No registry answers to this name, so a missing image can never be replaced by a stranger's.
+REPOSITORY = "liftbench.invalid/image"
+
+_present: set[str] = set()
+_renewed: set[str] = set()
+
+
+async def ensure_image(identity: object, make: Callable[[str], Awaitable[object]], renew: bool = False) -> str:
+    """The name of the image that `identity` stands for. `make` runs if it is missing, or once a process on `renew`."""
+    tag = digest_value(identity)[-32:]
+    name = f"{REPOSITORY}:{tag}"
+    if name not in (_renewed if renew else _present):
+        lock = cache.location(".locks", f"{engine().name}-{tag}")
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        async with AsyncFileLock(lock, run_in_executor=False):
+            if name not in _renewed and (renew or not await docker("images", "--quiet", name)):
+                await make(name)
+            _present.add(name)
+            if renew:
+                _renewed.add(name)
+    return name
+
+
+async def locked_base(lock: str) -> str:
+    async def make(name: str) -> None:
+        root = await asyncio.to_thread(base_rootfs, lock)
+        settings = [*(f"ENV {key}={value}" for key, value in BASE_ENV.items()), f'CMD ["{BASE_COMMAND[0]}"]']
+        await import_files(name, {child.name: child for child in root.iterdir()}, *settings)
+
+    return await ensure_image(base_name(lock), make)
+
+
+async def import_files(name: str, files: Mapping[str, Path], *settings: str) -> None:
+    changes = (f"--change={setting}" for setting in settings)
+    with await asyncio.to_thread(transfers.pack, files) as archive:
+        await docker("import", "--platform=linux/amd64", *changes, "-", name, stdin=archive)

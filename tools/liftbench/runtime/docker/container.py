@@ -1,0 +1,81 @@
+"""Commands and files in one running container."""
+
+import asyncio
+import re
+import subprocess
+import tarfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import IO
+
+from liftbench.errors import InfrastructureError
+from liftbench.runtime.docker.engine import ANSWER_SECONDS, docker, flags, run_attached
+from liftbench.runtime.limits import Output
+from liftbench.runtime.marks import Marks
+
+_KILLED = 137
+_MEMORY_EVENTS = "cat /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; :"
+_ENGINE_FAILED = re.compile(
+    r"Error response from daemon: |Error: No such container|Cannot connect to the Docker daemon"
+)
+
+
+class Container:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.out_of_memory = False
+        self._marks = Marks()
+
+    async def run(
+        self, command: str, cwd: str | None, env: Mapping[str, str], user: str | None
+    ) -> tuple[int, str, str]:
+        """A command's exit code and output. Cancelling ends its whole tree, which Docker alone would leave running."""
+        marked, ending = self._marks.mark(command)
+        options = [*flags("env", env), *([f"--workdir={cwd}"] if cwd else []), *([f"--user={user}"] if user else [])]
+        stdout, stderr = Output(), Output()
+        try:
+            code = await run_attached(["exec", *options, self.name, "bash", "-c", marked], stdout, stderr)
+        except asyncio.CancelledError:
+            with suppress(InfrastructureError, TimeoutError):
+                await self._as_root(ending)
+            raise
+        if code and _ENGINE_FAILED.match(stderr.text()) and not await self._is_running():
+            raise InfrastructureError(f"the sandbox has ended unexpectedly: {stderr.text().strip()}")
+        if code == _KILLED and not self.out_of_memory:
+            with suppress(InfrastructureError, TimeoutError):
+                self.out_of_memory = bool(re.search(r"oom_kill [1-9]", await self._as_root(_MEMORY_EVENTS)))
+        return code, stdout.text(), stderr.text()
+
+    async def end_commands(self) -> None:
+        await self._as_root(self._marks.end_all)
+
+    async def put(self, folder: str, archive: IO[bytes]) -> None:
+        try:
+            await docker("cp", "-", f"{self.name}:{folder}", stdin=archive)
+        except InfrastructureError:
+            await docker("exec", "--user=0", "--workdir=/", self.name, "mkdir", "-p", "--", folder)
+            archive.seek(0)
+            await docker("cp", "-", f"{self.name}:{folder}", stdin=archive)
+
+    @asynccontextmanager
+    async def get(self, path: str) -> AsyncIterator[IO[bytes]]:
+        """A blocking tar stream of `path`. A link there is followed within the container."""
+        arguments = ["docker", "cp", "--follow-link", f"{self.name}:{path}", "-"]
+        with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            assert process.stdout and process.stderr
+            try:
+                yield process.stdout
+            except tarfile.TarError as error:
+                process.kill()
+                raise OSError(f"{path}: {process.stderr.read().decode(errors='replace').strip() or error}") from None
+            finally:
+                process.kill()
+
+    async def _as_root(self, script: str) -> str:
+        async with asyncio.timeout(ANSWER_SECONDS):
+            return await docker("exec", "--user=0", "--workdir=/", self.name, "bash", "-c", script)
+
+    async def _is_running(self) -> bool:
+        with suppress(InfrastructureError):
+            return await docker("inspect", "--format={{.State.Running}}", self.name) == "true"
+        return False

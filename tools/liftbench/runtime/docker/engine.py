@@ -1,0 +1,170 @@
+"""The engine, reached through the `docker` command so that contexts, TLS, SSH and logins work as the user set them."""
+
+import asyncio
+import functools
+import json
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from liftbench.errors import InfrastructureError, InputError, LiftbenchError
+from liftbench.files import digest_value
+from liftbench.runtime.limits import Output
+
+BUILD_MODE = "HARBOR_ORACLE_DOCKER_BUILD_MODE"
+ANSWER_SECONDS = 30
+_FIRST_BUILDKIT_ENGINE = 23
+_ERROR_LINES = 20
+_PROXY_NAMES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    """Its identity, fit for a file's name."""
+    version: str
+    os: str
+    cpus: int
+    plugins: frozenset[str]
+    enforces: Mapping[str, bool]
+
+
+@functools.cache
+def engine() -> Engine:
+    info = json.loads(docker_now("info", "--format", "{{json .}}"))
+    if errors := info.get("ServerErrors"):
+        raise InfrastructureError(errors[0])
+    return Engine(
+        name=f"docker-{digest_value(info['ID'])[-16:]}",
+        version=info["ServerVersion"],
+        os=info["OSType"],
+        cpus=info["NCPU"],
+        plugins=frozenset(plugin["Name"] for plugin in info.get("ClientInfo", {}).get("Plugins") or ()),
+        enforces={"memory": info["MemoryLimit"], "cpu": info["CpuCfsQuota"], "processes": info["PidsLimit"]},
+    )
+
+
+def without_client_proxies() -> dict[str, str]:
+    """Variables that stop the client from copying the proxies in its config, passwords included, into a container."""
+    config = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "config.json")
+    with suppress(OSError):
+        if b'"proxies"' in config.read_bytes().lower():
+            return {name: "" for lower in _PROXY_NAMES for name in (lower, lower.upper())}
+    return {}
+
+
+def builder() -> str:
+    """`classic` or `buildkit`: the operator's choice, or else the one that this engine is good at."""
+    mode = os.environ.get(BUILD_MODE, "").strip().casefold() or "auto"
+    if mode == "auto":
+        major = engine().version.partition(".")[0]
+        recent = not major.isdigit() or int(major) >= _FIRST_BUILDKIT_ENGINE
+        return "buildkit" if recent and "buildx" in engine().plugins else "classic"
+    if mode not in ("classic", "legacy", "buildkit"):
+        raise InputError(f"{BUILD_MODE} is {os.environ[BUILD_MODE]!r}; set it to auto, classic or buildkit")
+    return "buildkit" if mode == "buildkit" else "classic"
+
+
+def problems() -> list[str]:
+    try:
+        if engine().os != "linux":
+            return [
+                f"Docker runs {engine().os} containers, and cannot cut their network; switch it to Linux containers"
+            ]
+        if builder() == "buildkit" and "buildx" not in engine().plugins:
+            return [f"Docker has no buildx plugin; install it, or set {BUILD_MODE}=classic"]
+    except InfrastructureError as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        return [f"no Docker engine answers ({cause}); install and start Docker, or point DOCKER_HOST at one"]
+    except LiftbenchError as error:
+        return [str(error)]
+    return []
+
+
+def docker_now(*arguments: str, env: Mapping[str, str] | None = None) -> str:
+    """Run a short command and block until it ends."""
+    try:
+        done = subprocess.run(
+            ["docker", *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env={**os.environ, **(env or {})},
+            timeout=ANSWER_SECONDS,
+        )
+    except FileNotFoundError:
+        raise InfrastructureError("`docker` is not on PATH") from None
+    except subprocess.TimeoutExpired:
+        raise InfrastructureError(f"docker {arguments[0]}: no answer in {ANSWER_SECONDS} s") from None
+    return _output(arguments, done.returncode, done.stdout, done.stderr)
+
+
+async def docker(*arguments: str, stdin: IO[bytes] | None = None, env: Mapping[str, str] | None = None) -> str:
+    process = await spawn(*arguments, stdin=stdin or subprocess.DEVNULL, env=env)
+    try:
+        stdout, stderr = await process.communicate()
+    finally:
+        await end(process)
+    return _output(arguments, process.returncode, stdout, stderr)
+
+
+async def run_builder(*arguments: str) -> None:
+    if builder() == "classic":
+        await docker("build", "--force-rm", *arguments, env={"DOCKER_BUILDKIT": "0"})
+    else:
+        await docker("build", "--load", "--progress=plain", *arguments, env={"DOCKER_BUILDKIT": "1"})
+
+
+async def spawn(
+    *arguments: str, stdin: IO[bytes] | int = subprocess.DEVNULL, env: Mapping[str, str] | None = None
+) -> asyncio.subprocess.Process:
+    # A session of its own keeps Ctrl-C from cutting a relay or a removal short.
+    return await asyncio.create_subprocess_exec(
+        "docker",
+        *arguments,
+        stdin=stdin,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env={**os.environ, **(env or {})},
+        start_new_session=True,
+    )
+
+
+async def run_attached(arguments: Sequence[str], stdout: Output, stderr: Output) -> int:
+    """The exit code of a command whose output is a container's, and so may have no end."""
+
+    async def copy(stream: asyncio.StreamReader | None, output: Output) -> None:
+        while stream and (data := await stream.read(2**16)):
+            output.add(data)
+
+    process = await spawn(*arguments)
+    try:
+        await asyncio.gather(copy(process.stdout, stdout), copy(process.stderr, stderr))
+        return await process.wait()
+    finally:
+        await end(process)
+
+
+async def end(process: asyncio.subprocess.Process) -> None:
+    """End a client and any plugin that it started."""
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        await process.communicate()
+
+
+def flags(name: str, values: Mapping[str, str]) -> list[str]:
+    return [f"--{name}={key}={value}" for key, value in values.items()]
+
+
+def _output(arguments: tuple[str, ...], status: int | None, stdout: bytes, stderr: bytes) -> str:
+    if status != 0:
+        # The classic builder prints a failed step's own words on standard output.
+        said = (stdout if arguments[0] == "build" else b"") + stderr
+        lines = [line for line in said.decode(errors="replace").splitlines() if line.strip()]
+        raise InfrastructureError(f"docker {arguments[0]}: " + "\n".join(lines[-_ERROR_LINES:]))
+    return stdout.decode(errors="replace").strip()

@@ -1,0 +1,159 @@
+"""Gives the engine's image for a reference or a build context, pulling or building it only when it must."""
+
+import asyncio
+import json
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from liftbench.datasets.content import digest_files, read_folder, write_files
+from liftbench.errors import InfrastructureError, InputError
+from liftbench.files import digest_file, digest_value, read_text
+from liftbench.runtime import programs
+from liftbench.runtime.destinations import PUBLIC
+from liftbench.runtime.docker.bases import ensure_image, import_files, locked_base
+from liftbench.runtime.docker.engine import builder, docker, flags, run_builder, without_client_proxies
+from liftbench.runtime.docker.relay import open_proxy, open_relay
+from liftbench.runtime.egress import proxy_variables
+from liftbench.runtime.embedded.network import CA_BUNDLE, PROXY_PORT, ca_binds, ca_variables
+from liftbench.runtime.images import dockerfile
+from liftbench.runtime.images.image import build_digest
+
+_FROM = re.compile(r"(?im)^[ \t]*FROM[ \t]+(?:--\S+[ \t]+)*(?P<base>\S+)(?:[ \t]+AS[ \t]+(?P<stage>\S+))?[ \t]*$")
+_NAMES_AN_IMAGE = r"(?im)^([ \t]*(?:FROM|ARG|COPY|RUN[ \t]+--mount)\b.*?[ \t=\"']){}(?=[\s,\"']|$)"
+_RUNS = re.compile(r"(?im)^[ \t]*RUN\s")
+
+_pulled: dict[tuple[str, bool], "Image"] = {}
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    """What the engine calls it."""
+    digest: str
+    bases: Mapping[str, str | None]
+    pinned: bool = True
+    """False for an image that no registry or lock vouches for; its digest is then only the engine's own id."""
+
+
+@dataclass(frozen=True)
+class Build:
+    """A build context, with the choices that a Compose file can make."""
+
+    context: Path
+    dockerfile: str = "Dockerfile"
+    args: Mapping[str, str] = field(default_factory=dict)
+    target: str | None = None
+
+
+async def obtain(source: str | Path | Build, locked_bases: Mapping[str, str], *, rebuild: bool = False) -> Image:
+    """A path is built; a reference is pulled, unless it is declared locked. `rebuild` does so again, once a process."""
+    if not isinstance(source, str):
+        return await _build(Build(source) if isinstance(source, Path) else source, locked_bases, rebuild)
+    if lock := locked_bases.get(source):
+        digest = programs.lock_digest(lock)
+        return Image(await locked_base(lock), digest, {source: digest})
+    if (source, rebuild) not in _pulled:
+        _pulled[source, rebuild] = await _pull(source, rebuild)
+    return _pulled[source, rebuild]
+
+
+async def inspect(name: str) -> dict[str, Any]:
+    found: dict[str, Any] = json.loads(await docker("image", "inspect", "--", name))[0]
+    return found
+
+
+async def _pull(reference: str, rebuild: bool) -> Image:
+    """A tag keeps the meaning that the engine has for it, until a rebuild."""
+    try:
+        found = await inspect(reference)
+    except InfrastructureError:
+        found = {}
+    if not found or (rebuild and found["RepoDigests"]):
+        await docker("pull", "--quiet", "--", reference)
+        found = await inspect(reference)
+    repository = re.sub(r":[^/]*$", "", reference.partition("@")[0])
+    published = (entry.split("@") for entry in found["RepoDigests"] or ())
+    digest = reference.partition("@")[2] or next((end for start, end in published if repository.endswith(start)), None)
+    return Image(found["Id"], digest or found["Id"], {reference: digest}, pinned=digest is not None)
+
+
+async def _build(build: Build, locked_bases: Mapping[str, str], rebuild: bool) -> Image:
+    recipe = build.context / build.dockerfile
+    if not recipe.is_file():
+        raise InputError(f"{build.context}: has no {build.dockerfile}; add one, or name an image")
+    files = await asyncio.to_thread(read_folder, build.context)
+    bases = {name: await obtain(name, locked_bases, rebuild=rebuild) for name in dockerfile.references(recipe)}
+    content = digest_files(files)
+    if build != Build(build.context):
+        content = digest_value([content, read_text(recipe), build.args, build.target])
+    digest = build_digest(content, {name: base.digest for name, base in bases.items()})
+    locked = {name: base.name for name, base in bases.items() if name in locked_bases}
+
+    async def make(name: str) -> None:
+        async with AsyncExitStack() as stack:
+            # A copy of exactly what was digested, so that neither litter nor a umask reaches the image.
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            await asyncio.to_thread(write_files, files, folder / "context")
+            text, args = _on_locked_bases(recipe, locked, folder / "Dockerfile"), dict(build.args)
+            if _RUNS.search(text):
+                text, args = (
+                    await _trusting_host_certificates(text, {*bases, *locked.values()}),
+                    await _proxy_arguments(stack) | args,
+                )
+            (folder / "Dockerfile").write_text(text)
+            options = [f"--tag={name}", f"--file={folder / 'Dockerfile'}", *flags("build-arg", args)]
+            options += [f"--target={build.target}"] if build.target else []
+            options += ["--no-cache"] if rebuild else []
+            try:
+                await run_builder(*options, str(folder / "context"))
+            except InfrastructureError as error:
+                raise InfrastructureError(f"{recipe}: {error}") from None
+
+    name = await ensure_image([digest, locked, builder()], make, rebuild)
+    return Image(name, digest, {reference: base.bases[reference] for reference, base in bases.items()})
+
+
+def _on_locked_bases(recipe: Path, locked: Mapping[str, str], scratch: Path) -> str:
+    """The Dockerfile with our names for locked bases. Tagging one as its reference would replace the user's image."""
+    text = read_text(recipe)
+    for reference, name in locked.items():
+        text = re.sub(_NAMES_AN_IMAGE.format(re.escape(reference)), rf"\g<1>{name}", text)
+    scratch.write_text(text)
+    if missed := set(dockerfile.references(scratch)) & set(locked):
+        raise InputError(f"{recipe}: puts the locked base {min(missed)} together from parts; write it out whole")
+    return text
+
+
+async def _trusting_host_certificates(text: str, bases: set[str]) -> str:
+    """Give each stage the bundle that SSL_CERT_FILE names. The classic builder can only copy it in."""
+    if "SSL_CERT_FILE" not in os.environ or not (binds := ca_binds()):
+        return text
+    bundle = Path(binds[0].source).resolve()
+    holder = await ensure_image(digest_file(bundle), lambda name: import_files(name, {"bundle": bundle}))
+    lines = [
+        f"COPY --from={holder} /bundle {CA_BUNDLE}",
+        *(f"ARG {key}={path}" for key, path in ca_variables().items()),
+    ]
+    known = bases | {found["stage"] for found in _FROM.finditer(text)}
+
+    def extended(found: re.Match[str]) -> str:
+        # A line of a here-document can look like FROM, but names no image or stage.
+        return "\n".join([found[0], *lines]) if found["base"] in known or "$" in found["base"] else found[0]
+
+    return _FROM.sub(extended, text)
+
+
+async def _proxy_arguments(stack: AsyncExitStack) -> dict[str, str]:
+    """Send the build's downloads through this machine, so that they use its routes and the operator's proxy."""
+    path, _ = await open_proxy(stack, PUBLIC)
+    relay = await stack.enter_async_context(open_relay({PROXY_PORT: path}, network="bridge"))
+    address = await docker("inspect", "--format={{.NetworkSettings.Networks.bridge.IPAddress}}", relay.name)
+    return without_client_proxies() | {
+        key: value.replace("//127.0.0.1", f"//{address}") for key, value in proxy_variables(PROXY_PORT).items()
+    }

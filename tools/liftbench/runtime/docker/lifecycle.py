@@ -1,0 +1,84 @@
+"""Containers as liftbench makes them: labelled with their owner and run, limited, and removed without a wait."""
+
+import asyncio
+import csv
+import io
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from liftbench.errors import InfrastructureError
+from liftbench.runtime.docker.engine import docker, docker_now, engine
+from liftbench.runtime.limits import Resources
+from liftbench.runtime.owners import dead_owners, owner
+from liftbench.runtime.wiring import WIRING
+
+OWNER, RUN, KEPT = "liftbench.owner", "liftbench.run", "liftbench.kept"
+PROJECT = "com.docker.compose.project"
+
+
+def new_name(role: str) -> str:
+    return f"liftbench-{re.sub(r'[^A-Za-z0-9_.-]', '-', role)[:100]}-{os.urandom(4).hex()}"
+
+
+def labels(kept: bool = False) -> dict[str, str]:
+    """A kept container has no owner, so no sweep takes it."""
+    run = WIRING.get().run_id or ""
+    return {KEPT: run} if kept else {OWNER: owner(engine().name), RUN: run}
+
+
+def limit_flags(resources: Resources) -> list[str]:
+    cpus = [f"--cpus={min(resources.cpus, engine().cpus)}"] if resources.cpus and engine().enforces["cpu"] else []
+    memory = [f"--memory={resources.memory}", f"--memory-swap={resources.memory}"]
+    return [*memory, f"--pids-limit={resources.processes}", *cpus]
+
+
+def read_only(source: str | Path, target: str) -> dict[str, object]:
+    return {"type": "bind", "source": str(Path(source).absolute()), "target": target, "read_only": True}
+
+
+def mount_flag(mount: Mapping[str, Any]) -> str:
+    """A Compose volume as a flag. Docker reads it as CSV, so a comma or a quote in a path stays part of that."""
+    source = Path(mount["source"]).expanduser().absolute() if mount["type"] == "bind" else mount["source"]
+    fields = {"type": mount["type"], "src": source, "dst": mount["target"], "ro": bool(mount.get("read_only"))}
+    row = io.StringIO()
+    csv.writer(row, lineterminator="").writerow(f"{key}={value}" for key, value in fields.items())
+    return f"--mount={row.getvalue()}"
+
+
+async def create(*arguments: str) -> None:
+    """`docker run` or `create`. When cancelled it still finishes, or the removal that follows would come too soon."""
+    creating = asyncio.ensure_future(docker(*arguments))
+    try:
+        await asyncio.shield(creating)
+    finally:
+        await asyncio.wait([creating])
+
+
+async def remove(name: str) -> None:
+    # What cannot be removed now still has its owner's label, for the next sweep.
+    with suppress(InfrastructureError):
+        await docker("rm", "--force", "--volumes", name)
+
+
+def sweep(run_id: str | None = None) -> None:
+    """Remove the containers of this user's dead runs, and those of the run `run_id` in this process."""
+    for name in dead_owners(engine().name):
+        _remove_all({OWNER: name})
+    if run_id:
+        _remove_all({OWNER: owner(engine().name), RUN: run_id})
+
+
+def _remove_all(wanted: Mapping[str, str]) -> None:
+    filters = [f"--filter=label={key}={value}" for key, value in wanted.items()]
+    listed = docker_now("ps", "--all", *filters, f'--format={{{{.ID}}}} {{{{.Label "{PROJECT}"}}}}')
+    if rows := [line.split() for line in listed.splitlines()]:
+        # A relay may be removing itself at this moment.
+        with suppress(InfrastructureError):
+            docker_now("rm", "--force", "--volumes", *(row[0] for row in rows))
+    for kind in ("network", "volume") if any(row[1:] for row in rows) else ():
+        if made := docker_now(kind, "ls", "--quiet", *filters).split():
+            docker_now(kind, "rm", *made)

@@ -1,0 +1,102 @@
+"""A small container that joins a network namespace to this machine through its standard streams alone.
+
+So no port is published and no socket mounted, the host is never an allowed address, and it needs no root here.
+"""
+
+import asyncio
+import logging
+import subprocess
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from liftbench.errors import InfrastructureError
+from liftbench.runtime import egress
+from liftbench.runtime.destinations import Policy
+from liftbench.runtime.docker.bases import locked_base
+from liftbench.runtime.docker.engine import ANSWER_SECONDS, end, engine, flags, spawn, without_client_proxies
+from liftbench.runtime.docker.lifecycle import labels, new_name
+from liftbench.runtime.link import Link, far_end_command, near_end
+from liftbench.runtime.owners import scratch_folder
+from liftbench.runtime.wiring import WIRING
+
+_BASE = "python-3.12"
+_CONFINED = ("--read-only", "--cap-drop=ALL", "--cap-add=NET_BIND_SERVICE", "--security-opt=no-new-privileges")
+_ORACLE_TURN = "liftbench-oracle-turn"
+_TURN_POLL_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Relay:
+    name: str
+    link: Link
+    running: asyncio.Task[None]
+
+    @property
+    def network(self) -> str:
+        """The network mode of a container that shares this one's loopback."""
+        return f"container:{self.name}"
+
+
+@asynccontextmanager
+async def open_relay(
+    routes: Mapping[int, Path], *, network: str = "none", hosts: Iterable[str] = (), name: str | None = None
+) -> AsyncIterator[Relay]:
+    """Lead each port in `routes` to its unix socket: on the loopback, or on the relay's address if it is on a bridge."""
+    name = name or new_name("relay")
+    process = await spawn(
+        # With no log driver, what passes through is stored nowhere. The relay ends and goes when its input closes.
+        *("run", "--interactive", "--rm", "--log-driver=none", f"--name={name}", f"--network={network}", *_CONFINED),
+        *(f"--add-host={host}:127.0.0.1" for host in hosts),
+        *flags("label", labels()),
+        *flags("env", without_client_proxies()),
+        await locked_base(_BASE),
+        *far_end_command(routes, exposed=network == "bridge"),
+        stdin=subprocess.PIPE,
+    )
+    assert process.stdin and process.stdout and process.stderr
+    link = near_end(process.stdout, process.stdin, routes)
+    running, complaint = asyncio.create_task(link.run()), asyncio.create_task(process.stderr.read())
+    answered = asyncio.create_task(link.ping())
+    try:
+        await asyncio.wait([running, answered], return_when=asyncio.FIRST_COMPLETED)
+        if not answered.done():
+            said = (await complaint).decode(errors="replace").strip()
+            raise InfrastructureError(f"the relay container did not start: {said[-1000:]}")
+        yield Relay(name, link, running)
+    finally:
+        answered.cancel()
+        process.stdin.close()
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.gather(running, complaint, process.wait()), ANSWER_SECONDS)
+        finally:
+            await end(process)
+
+
+async def open_proxy(stack: AsyncExitStack, policy: Policy) -> tuple[Path, egress.Egress]:
+    """An egress proxy that lasts as long as the stack. The operator's own proxy is known to this process alone."""
+    path = scratch_folder(engine().name, stack) / "proxy"
+    return path, await stack.enter_async_context(egress.serve(path, policy, WIRING.get().proxy))
+
+
+@asynccontextmanager
+async def oracle_turn() -> AsyncIterator[None]:
+    """Wait for the engine's one container of this name, which its holder loses however it ends, on any machine."""
+    async with AsyncExitStack() as stack:
+        waiting = False
+        while True:
+            try:
+                await stack.enter_async_context(open_relay({}, name=_ORACLE_TURN))
+                break
+            except InfrastructureError as error:
+                if "already in use" not in str(error):
+                    raise
+            if not waiting:
+                logging.getLogger(__name__).warning(
+                    "waiting for another Oracle run on this Docker engine (container %s)", _ORACLE_TURN
+                )
+            waiting = True
+            await asyncio.sleep(_TURN_POLL_SECONDS)
+        yield

@@ -1,0 +1,196 @@
+"""Carries many connections over one byte stream, between this machine and a loopback that it cannot reach.
+
+Both ends run this file. The far end runs its source under any Python from 3.8, so it imports nothing of ours.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import json
+import socket
+import struct
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+HEAD = struct.Struct("!IBH")
+OPEN, DATA, TAKEN, STOP, PING, PONG = range(6)
+CHUNK = 2**16 - 1
+WINDOW = 16
+"""How many chunks a connection may have under way, so that one stalled reader holds up no other."""
+
+
+class _Channel:
+    def __init__(self) -> None:
+        self.inbox: asyncio.Queue[bytes] = asyncio.Queue(WINDOW + 1)
+        self.window = asyncio.Semaphore(WINDOW)
+        self.unwanted = False
+
+
+class Link:
+    """One end of the stream. `dial` connects to a port on this side, for a connection that the other side accepted."""
+
+    def __init__(
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        dial: Callable[[int], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]],
+        far: bool = False,
+    ) -> None:
+        self._reader, self._writer, self._dial = reader, writer, dial
+        self._numbers = itertools.count(far, 2)
+        self._channels: dict[int, _Channel] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._pong = asyncio.Event()
+
+    def carry(self, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Join a connection on this side to `port` on the other."""
+        number = next(self._numbers)
+        self._channels[number] = _Channel()
+        self._send(number, OPEN, b"%d" % port)
+        self._spawn(self._pump(number, reader, writer))
+
+    async def ping(self, port: int = 0) -> None:
+        """Return when the other side is running and, if a port is given, when that accepts connections there."""
+        self._pong.clear()
+        self._send(0, PING, b"%d" % port)
+        await self._pong.wait()
+
+    async def run(self) -> None:
+        """Serve until the stream ends or breaks the protocol."""
+        try:
+            with suppress(OSError, EOFError, ValueError, asyncio.QueueFull):
+                while True:
+                    number, kind, size = HEAD.unpack(await self._reader.readexactly(HEAD.size))
+                    self._handle(number, kind, await self._reader.readexactly(size))
+        finally:
+            self._writer.close()
+            for task in self._tasks:
+                task.cancel()
+
+    def _handle(self, number: int, kind: int, payload: bytes) -> None:
+        if kind == OPEN:
+            self._channels[number] = _Channel()
+            self._spawn(self._answer(number, int(payload)))
+        elif kind == PING:
+            self._spawn(self._answer_ping(int(payload)))
+        elif kind == PONG:
+            self._pong.set()
+        elif channel := self._channels.get(number):
+            if kind == DATA:
+                channel.inbox.put_nowait(payload)
+            else:
+                channel.unwanted |= kind == STOP
+                channel.window.release()
+
+    def _send(self, number: int, kind: int, payload: bytes = b"") -> None:
+        if not self._writer.is_closing():
+            self._writer.write(HEAD.pack(number, kind, len(payload)) + payload)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _answer(self, number: int, port: int) -> None:
+        try:
+            reader, writer = await self._dial(port)
+        except OSError:
+            self._channels.pop(number, None)
+            self._send(number, STOP)
+            self._send(number, DATA)
+        else:
+            await self._pump(number, reader, writer)
+
+    async def _answer_ping(self, port: int) -> None:
+        while port:
+            with suppress(OSError):
+                (await self._dial(port))[1].close()
+                break
+            await asyncio.sleep(0.05)
+        self._send(0, PONG)
+
+    async def _pump(self, number: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        channel = self._channels[number]
+
+        async def outward() -> None:
+            with suppress(OSError):
+                while (data := await reader.read(CHUNK)) and not channel.unwanted:
+                    await channel.window.acquire()
+                    self._send(number, DATA, data)
+            self._send(number, DATA)
+
+        async def inward() -> None:
+            try:
+                while data := await channel.inbox.get():
+                    writer.write(data)
+                    await writer.drain()
+                    self._send(number, TAKEN)
+                writer.write_eof()
+            except OSError:
+                self._send(number, STOP)
+
+        try:
+            await asyncio.gather(outward(), inward())
+        finally:
+            self._channels.pop(number, None)
+            writer.close()
+
+
+def near_end(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, routes: Mapping[int, Path]) -> Link:
+    """This machine's end, where each port of the far loopback leads to a unix socket and nowhere else."""
+
+    async def dial(port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        if port not in routes:
+            raise ConnectionRefusedError(port)
+        return await asyncio.open_unix_connection(routes[port])
+
+    return Link(reader, writer, dial)
+
+
+def far_end_command(ports: Iterable[int], **options: object) -> list[str]:
+    """The command that runs the other end, given `_far_end`'s arguments."""
+    return ["python3", "-I", "-S", "-c", Path(__file__).read_text(), json.dumps({"ports": list(ports), **options})]
+
+
+async def upgrade(url: str, token: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    """Open a raw stream through an HTTP tunnel, asking as a WebSocket does since tunnels let those through."""
+    parts = urlsplit(url)
+    secure = parts.scheme == "https"
+    reader, writer = await asyncio.open_connection(parts.hostname, parts.port or (443 if secure else 80), ssl=secure)
+    writer.write(
+        f"GET {parts.path or '/'} HTTP/1.1\r\nHost: {parts.netloc}\r\nAuthorization: Bearer {token}\r\n"
+        "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+        "Sec-WebSocket-Key: bGlmdGJlbmNoLS1yZWxheQ==\r\n\r\n".encode()
+    )
+    status = (await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[0].decode(errors="replace")
+    if status.split()[1:2] != ["101"]:
+        writer.close()
+        raise ConnectionError(f"it answered {status!r}")
+    return reader, writer
+
+
+async def _standard_streams() -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
+    transport, protocol = await loop.connect_write_pipe(asyncio.Protocol, sys.stdout)
+    return reader, asyncio.StreamWriter(transport, protocol, None, loop)
+
+
+async def _far_end(ports: list[int], exposed: bool = False, tunnel: list[str] | None = None) -> None:
+    """Relay `ports` on the loopback, or when `exposed` on this container's own address."""
+    streams = await (upgrade(*tunnel) if tunnel else _standard_streams())
+    link = Link(*streams, partial(asyncio.open_connection, "127.0.0.1"), far=True)
+    address = socket.gethostbyname(socket.gethostname()) if exposed else "127.0.0.1"
+    for port in ports:
+        await asyncio.start_server(partial(link.carry, port), address, port)
+    await link.run()
+
+
+if __name__ == "__main__":
+    asyncio.run(_far_end(**json.loads(sys.argv[1])))

@@ -1,0 +1,1 @@
+"""Harbor's remote providers, whose sandboxes reach their door through a tunnel."""

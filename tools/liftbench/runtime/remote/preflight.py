@@ -1,0 +1,48 @@
+"""What a remote provider needs before anything starts: its library, credentials, and images that it can pull."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+from liftbench.files import parse, read_toml
+from liftbench.runtime.destinations import means_loopback
+from liftbench.runtime.images import dockerfile
+
+
+def problems(provider: str) -> list[str]:
+    from harbor.environments.factory import EnvironmentFactory
+    from harbor.models.environment_type import EnvironmentType
+
+    found = []
+    if find_spec(provider) is None:
+        found.append(f"the library for {provider} is missing; install it with `pip install 'harbor[{provider}]'`")
+    try:
+        EnvironmentFactory.run_preflight(EnvironmentType(provider))
+    except SystemExit as refusal:
+        found.append(str(refusal))
+    return found
+
+
+def unsupported(provider: str, task_dir: Path) -> list[str]:
+    from harbor.models.task.config import TaskConfig
+
+    task = parse(TaskConfig, read_toml(task_dir / "task.toml"), task_dir / "task.toml")
+    sides = {"environment": task.environment, "tests": task.verifier.environment}
+    return [
+        f"{task_dir / folder}: {provider} cannot pull {reference}, which is on this machine; push it to a registry"
+        for folder, config in sides.items()
+        for reference in images_of(task_dir / folder, config.docker_image if config else None)
+        if _is_local(reference)
+    ]
+
+
+def images_of(folder: Path, prebuilt: str | None) -> list[str]:
+    """The references that a remote worker pulls for this environment."""
+    if prebuilt:
+        return [prebuilt]
+    return dockerfile.references(folder / "Dockerfile") if (folder / "Dockerfile").is_file() else []
+
+
+def _is_local(reference: str) -> bool:
+    registry = re.sub(r":\d+$", "", reference.partition("/")[0]).strip("[]") if "/" in reference else ""
+    return means_loopback(registry) or reference.startswith("sha256:") or reference.endswith(":local")

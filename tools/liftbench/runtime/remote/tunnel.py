@@ -1,0 +1,185 @@
+"""The way in from remote sandboxes: a loopback port, the operator's tunnel to it, and a token for each sandbox."""
+
+import asyncio
+import base64
+import hashlib
+import os
+import re
+import secrets
+import shlex
+import subprocess
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlsplit
+
+import h11
+
+from liftbench.errors import InfrastructureError, InputError
+from liftbench.runtime.destinations import means_loopback
+from liftbench.runtime.link import upgrade
+
+COMMAND, URL, PORT = "LIFTBENCH_TUNNEL_COMMAND", "LIFTBENCH_TUNNEL_URL", "LIFTBENCH_TUNNEL_PORT"
+START_SECONDS = 60
+_GREETING_SECONDS = 10
+_WEBSOCKET_GUID = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+# The pipe closes however this process ends, so even SIGKILL takes the tunnel down.
+_WHILE_WE_LIVE = 'trap : TERM; "$@" </dev/null & read -r _; kill -TERM 0; (sleep 5; kill -KILL 0) >&- 2>&- & wait "$!"'
+
+type Guest = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    command: tuple[str, ...]
+    url: str | None
+    port: int
+
+    @classmethod
+    def read(cls) -> Self:
+        command, url, port = (os.environ.get(name, "").strip() for name in (COMMAND, URL, PORT))
+        if not command and not (url and port):
+            raise InputError(
+                f"remote sandboxes cannot reach this machine's gateway; set {COMMAND}, such as "
+                f"'tailscale funnel {{port}}', or {URL} and {PORT} for an address that you have published"
+            )
+        if port and not (port.isdecimal() and 0 < int(port) < 2**16):
+            raise InputError(f"{PORT} is {port!r}; set it to a port from 1 to 65535")
+        if command and "{port}" not in command and not port:
+            raise InputError(f"{COMMAND} does not say which port to publish; put {{port}} in it, or set {PORT}")
+        try:
+            if url and not _is_private(url):
+                raise InputError(f"{URL} is not an https:// address, so tokens would travel in the clear; use one")
+            return cls(tuple(shlex.split(command)), url or None, int(port or 0))
+        except ValueError as error:
+            raise InputError(f"{COMMAND} or {URL} cannot be read: {error}; correct it") from None
+
+
+def _is_private(url: str) -> bool:
+    parts = urlsplit(url)
+    return bool(parts.hostname) and (
+        parts.scheme == "https" or (parts.scheme == "http" and means_loopback(parts.hostname or ""))
+    )
+
+
+class Tunnel:
+    """While it is open, whoever presents a token at `url` gets a raw stream to that token's guest."""
+
+    current: "Tunnel | None" = None
+
+    def __init__(self) -> None:
+        self.url = ""
+        self._guests: dict[bytes, Guest] = {}
+
+    @contextmanager
+    def admit(self, guest: Guest) -> Iterator[str]:
+        """A token that is good for one connection, until the block ends."""
+        token = secrets.token_urlsafe(32)
+        key = _key(f"Bearer {token}".encode())
+        self._guests[key] = guest
+        try:
+            yield token
+        finally:
+            self._guests.pop(key, None)
+
+    async def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            with suppress(OSError, EOFError, h11.ProtocolError, asyncio.LimitOverrunError):
+                parser = h11.Connection(h11.SERVER)
+                parser.receive_data(await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _GREETING_SECONDS))
+                request = parser.next_event()
+                headers = dict(request.headers) if isinstance(request, h11.Request) else {}
+                if (guest := self._guests.pop(_key(headers.get(b"authorization", b"")), None)) is None:
+                    writer.write(b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+                    return
+                proof = hashlib.sha1(headers.get(b"sec-websocket-key", b"") + _WEBSOCKET_GUID).digest()
+                writer.write(
+                    b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+                    b"Sec-WebSocket-Accept: " + base64.b64encode(proof) + b"\r\n\r\n"
+                )
+                await guest(reader, writer)
+        finally:
+            writer.close()
+
+    async def check(self, url: str) -> None:
+        """Go out to `url` and come back in, or raise OSError."""
+        secret = secrets.token_bytes(16)
+
+        async def greet(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            writer.write(secret)
+
+        with self.admit(greet) as token:
+            async with asyncio.timeout(_GREETING_SECONDS):
+                reader, writer = await upgrade(url, token)
+                try:
+                    if await reader.readexactly(len(secret)) != secret:
+                        raise ConnectionError("it leads to another server")
+                finally:
+                    writer.close()
+
+
+def _key(authorization: bytes) -> bytes:
+    return hashlib.sha256(authorization).digest()
+
+
+@asynccontextmanager
+async def open_tunnel() -> AsyncIterator[None]:
+    settings, tunnel = Settings.read(), Tunnel()
+    async with AsyncExitStack() as stack:
+        try:
+            server = await asyncio.start_server(tunnel.accept, "127.0.0.1", settings.port)
+        except OSError as error:
+            raise InfrastructureError(f"{PORT}: port {settings.port} is taken; free it or name another") from error
+        stack.callback(server.close)
+        said = bytearray()
+        if settings.command:
+            port = str(server.sockets[0].getsockname()[1])
+            await stack.enter_async_context(_running([word.replace("{port}", port) for word in settings.command], said))
+        tunnel.url = await _working_address(tunnel, settings, said)
+        Tunnel.current = tunnel
+        try:
+            yield
+        finally:
+            Tunnel.current = None
+
+
+async def _working_address(tunnel: Tunnel, settings: Settings, said: bytearray) -> str:
+    """The given address, or else one that the command prints alone on a line, once it leads here."""
+    failure = f"the command printed no address on a line of its own, and {URL} is not set"
+    with suppress(TimeoutError):
+        async with asyncio.timeout(START_SECONDS if settings.command else _GREETING_SECONDS):
+            while True:
+                printed = re.findall(r"^\s*(https?://[\w.:/-]+)\s*\n", said.decode(errors="replace"), re.MULTILINE)
+                for url in [settings.url] if settings.url else filter(_is_private, printed):
+                    try:
+                        await tunnel.check(url)
+                    except (OSError, EOFError) as error:
+                        failure = f"{url}: {str(error) or 'no answer'}"
+                    else:
+                        return url
+                await asyncio.sleep(0.2)
+    raise InfrastructureError(f"the tunnel does not lead to this machine ({failure}); check {COMMAND} and {URL}")
+
+
+@asynccontextmanager
+async def _running(command: list[str], said: bytearray) -> AsyncIterator[None]:
+    process = await asyncio.create_subprocess_exec(
+        *("sh", "-c", _WHILE_WE_LIVE, "tunnel", *command),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+    assert process.stdin and process.stdout
+
+    async def listen(output: asyncio.StreamReader) -> None:
+        while data := await output.read(2**16):
+            said.extend(data[: max(0, 2**16 - len(said))])
+
+    listening = asyncio.create_task(listen(process.stdout))
+    try:
+        yield
+    finally:
+        process.stdin.close()
+        await listening
