@@ -15,9 +15,11 @@ LOCKS = Path(__file__).parent / "locks"
 CHANNEL = "conda-forge"
 
 
-async def install_lock(lock: Path, prefix: Path, downloads: Path, final_prefix: Path | None = None) -> None:
+async def install_lock(
+    lock: Path, prefix: Path, downloads: Path, final_prefix: Path | None = None, platform: str | None = None
+) -> None:
     """Install exactly the locked packages into `prefix`, to be run from `final_prefix` when that differs."""
-    platform = str(Subdir.current())
+    platform = platform or str(Subdir.current())
     packages = json.loads(lock.read_text(encoding="utf-8-sig"))["platforms"].get(platform)
     if packages is None:
         raise LookupError(f"{lock}: has no packages for {platform}; lock that platform too")
@@ -25,6 +27,7 @@ async def install_lock(lock: Path, prefix: Path, downloads: Path, final_prefix: 
         [_record(package) for package in packages],
         target_prefix=prefix,
         cache_dir=downloads,
+        platform=Subdir(platform),
         show_progress=False,
         alternative_target_prefix=final_prefix,
     )

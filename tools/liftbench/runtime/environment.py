@@ -1,7 +1,6 @@
 """What every isolating provider does alike: the door, transfers, a shared verifier's hygiene and the record."""
 
 import asyncio
-import ipaddress
 import posixpath
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -20,6 +19,7 @@ from liftbench.errors import InfrastructureError
 from liftbench.files import read_toml, write_model
 from liftbench.records import SANDBOX_RECORD, SandboxRecord
 from liftbench.runtime import limits, transfers
+from liftbench.runtime.destinations import PUBLIC, Policy, means_loopback
 from liftbench.runtime.wiring import VERIFIER_RECORDS, WIRING, Door
 
 _PATHS = EnvironmentPaths()
@@ -150,15 +150,8 @@ class SandboxEnvironment(BaseEnvironment):
             await asyncio.to_thread(unpack, stream, target)
 
 
-def outside_hosts(policy: NetworkPolicy) -> tuple[str, ...] | None:
-    """The hosts that a policy opens, or None for all. Loopback entries mean the sandbox's own, so they open nothing."""
+def egress_policy(policy: NetworkPolicy) -> Policy:
+    """What a task's policy opens outside. A loopback entry means the sandbox's own, so it opens nothing."""
     if policy.network_mode == NetworkMode.PUBLIC:
-        return None
-    return tuple(host for host in policy.allowed_hosts if not _is_loopback(host))
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_network(host, strict=False).is_loopback
-    except ValueError:
-        return host == "localhost"
+        return PUBLIC
+    return Policy(hosts=tuple(host for host in policy.allowed_hosts if not means_loopback(host)))

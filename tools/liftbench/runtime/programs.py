@@ -33,7 +33,7 @@ def ensure(lock: str, mounted_at: Path | None = None) -> Path:
     return cache.ensure("programs", name, lambda draft: install(lock, draft, final_prefix))
 
 
-def install(lock: str, prefix: Path, final_prefix: Path) -> None:
+def install(lock: str, prefix: Path, final_prefix: Path, platform: str | None = None) -> None:
     """Unpack the lock's packages into `prefix`, to be run from `final_prefix`."""
     from liftbench.runtime.conda import install_lock
 
@@ -41,7 +41,7 @@ def install(lock: str, prefix: Path, final_prefix: Path) -> None:
     # A thread of its own, because the caller's may be running an event loop.
     with ThreadPoolExecutor(1) as thread:
         try:
-            thread.submit(asyncio.run, install_lock(file, prefix, downloads, final_prefix)).result()
+            thread.submit(asyncio.run, install_lock(file, prefix, downloads, final_prefix, platform)).result()
         except Exception as error:
             raise InfrastructureError(
                 f"{file.name}: its packages could not be installed: {error}; "

@@ -14,12 +14,12 @@ from harbor.models.task.config import NetworkPolicy
 
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.records import SANDBOX_RECORD, SandboxRecord
-from liftbench.runtime.destinations import Policy
+from liftbench.runtime.destinations import CLOSED
 from liftbench.runtime.embedded.keeper.messages import Bind
 from liftbench.runtime.embedded.network import Network, ca_binds
 from liftbench.runtime.embedded.sandbox import Sandbox
 from liftbench.runtime.embedded.support import beyond_reach
-from liftbench.runtime.environment import SandboxEnvironment, outside_hosts
+from liftbench.runtime.environment import SandboxEnvironment, egress_policy
 from liftbench.runtime.images.image import Image
 from liftbench.runtime.images.store import obtain
 from liftbench.runtime.limits import Output
@@ -90,7 +90,7 @@ class EmbeddedEnvironment(SandboxEnvironment):
         ]
         if self.records:
             binds.append(Bind(str(self.records.absolute()), VERIFIER_RECORDS))
-        if any(outside_hosts(policy) != () for policy in (self.network_policy, *self._phase_network_policies)):
+        if any(egress_policy(policy) != CLOSED for policy in (self.network_policy, *self._phase_network_policies)):
             binds += ca_binds()
         return binds
 
@@ -140,8 +140,7 @@ class EmbeddedEnvironment(SandboxEnvironment):
 
     @override
     async def _apply_network_policy(self, network_policy: NetworkPolicy) -> None:
-        hosts = outside_hosts(network_policy)
-        await self._network.set_policy(Policy(public=hosts is None, hosts=hosts or ()))
+        await self._network.set_policy(egress_policy(network_policy))
 
     @override
     async def _run(self, command: str, cwd: str | None, env: dict[str, str], user: str | None) -> ExecResult:

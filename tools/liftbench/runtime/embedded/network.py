@@ -2,7 +2,6 @@
 
 import os
 import ssl
-import tempfile
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -11,13 +10,14 @@ from typing import TYPE_CHECKING
 from liftbench.runtime.destinations import CLOSED, Policy
 from liftbench.runtime.embedded.keeper.messages import Bind
 from liftbench.runtime.embedded.sandbox import Sandbox
+from liftbench.runtime.owners import scratch_folder
 from liftbench.runtime.relay import dial_unix, relay
 
 if TYPE_CHECKING:
     from liftbench.runtime.egress import Egress
 
 PROXY_PORT = 8791
-SOCKETS = "liftbench-sandbox-"
+PLACE = "embedded"
 CA_BUNDLE = "/run/liftbench/ca-bundle.pem"
 _CA_VARIABLES = (
     "SSL_CERT_FILE",
@@ -61,13 +61,8 @@ class Network:
         from liftbench.runtime import egress
 
         if self._egress is None:
-            path = socket_folder(self._stack) / "proxy"
+            path = scratch_folder(PLACE, self._stack) / "proxy"
             self._egress = await self._stack.enter_async_context(egress.serve(path, policy, self._proxy))
             await self.forward([PROXY_PORT], path)
         self._egress.set_policy(policy)
         self.variables = {} if policy == CLOSED else egress.proxy_variables(PROXY_PORT, self._direct) | ca_variables()
-
-
-def socket_folder(stack: AsyncExitStack) -> Path:
-    """A private folder with a short path, named after this process so that a sweep can tell when it is abandoned."""
-    return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=f"{SOCKETS}{os.getpid()}-", dir="/tmp")))

@@ -11,10 +11,11 @@ from pathlib import Path
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.project import Sidecar
 from liftbench.runtime.destinations import CLOSED, PUBLIC
-from liftbench.runtime.embedded.network import Network, ca_binds, socket_folder
+from liftbench.runtime.embedded.network import PLACE, Network, ca_binds
 from liftbench.runtime.embedded.sandbox import Sandbox
 from liftbench.runtime.images.store import obtain
 from liftbench.runtime.limits import Output, resources
+from liftbench.runtime.owners import scratch_folder
 from liftbench.runtime.relay import connected, relay
 from liftbench.runtime.wiring import WIRING
 
@@ -64,7 +65,7 @@ async def start_service(
                 ending = str(error)
             output.add(f"\n[{ending}]\n".encode())
 
-        service = EmbeddedService(socket_folder(stack) / "service", asyncio.create_task(run()), output)
+        service = EmbeddedService(scratch_folder(PLACE, stack) / "service", asyncio.create_task(run()), output)
         stack.push_async_callback(asyncio.wait, [service._running])
         stack.callback(service._running.cancel)
         if problem := await _wait_until_listening(sandbox, service, sidecar):

@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from liftbench.files import read_json, read_toml
-from liftbench.runtime import cache, programs
+from liftbench.runtime import cache, owners, programs
 from liftbench.runtime.images import dockerfile
 
 if TYPE_CHECKING:
@@ -110,10 +109,8 @@ def _other_users(source: Path, *users: str | int | None) -> list[str]:
 def sweep() -> None:
     """Keepers remove processes, mounts and control groups; this is for when they were killed too."""
     from liftbench.runtime.embedded.keeper import cgroups
-    from liftbench.runtime.embedded.network import SOCKETS
+    from liftbench.runtime.embedded.network import PLACE
 
     cgroups.remove_abandoned()
     cache.remove_abandoned_drafts()
-    for folder in Path("/tmp").glob(f"{SOCKETS}*"):
-        if not Path("/proc", folder.name.removeprefix(SOCKETS).partition("-")[0]).exists():
-            shutil.rmtree(folder, ignore_errors=True)
+    list(owners.dead_owners(PLACE))

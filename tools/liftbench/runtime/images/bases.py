@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from liftbench.errors import InputError
@@ -60,7 +61,7 @@ def base_rootfs(lock: str) -> Path:
 
 def _make(lock: str, root: Path) -> None:
     prefix = root / _PREFIX.relative_to("/")
-    programs.install(lock, prefix, _PREFIX)
+    programs.install(lock, prefix, _PREFIX, "linux-64")
     sysroot = next(prefix.glob("*-conda-linux-gnu/sysroot"), None)
     if sysroot is None or not (prefix / "bin/bash").exists():
         raise InputError(f"{lock}: a base needs a C library and a shell; add sysroot_linux-64 and bash to its specs")
@@ -89,7 +90,9 @@ def _compile_bytecode(root: Path, prefix: Path) -> None:
     for library in prefix.glob("lib/python3.??"):
         skipped = "/(idlelib|lib2to3|setuptools|test|tkinter|turtledemo)/"
         arguments = ("-m", "compileall", "-qq", "-j0", "-x", skipped, "-s", root, "-p", "/", library)
-        subprocess.run([prefix / "bin" / library.name, "-I", *arguments], capture_output=True, check=False)
+        # Another kind of machine, which makes the base for Docker, cannot run this Python.
+        with suppress(OSError):
+            subprocess.run([prefix / "bin" / library.name, "-I", *arguments], capture_output=True, check=False)
 
 
 def _open_to_all_users(root: Path) -> None:
