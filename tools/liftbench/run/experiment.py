@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from harbor.models.job.config import JobConfig
+
 from liftbench.agent.setup import LOCAL_MODEL, prepare
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import write_model
@@ -60,7 +62,10 @@ class Experiments:
     def refuse_misuse(self) -> None:
         """Raise for whatever the operator must correct before the batch is worth a folder."""
         preflight.refuse_unusable(self.plan)
-        resume.check_experiments(self.batch)
+        if self.batch.folder.exists():
+            resume.check_experiments(self.batch)
+            self._prepare_agents()
+            self._declare(concurrency=1)
         if (path := self.execution.runtime_snapshot) and len(self.plan.studies) > 1:
             raise InputError(f"{path}: describes one model on one dataset; leave it out, as each job gets its own")
         if path and path.exists():
@@ -106,11 +111,14 @@ class Experiments:
             self.allowance.charge(usage)
         return sum(attempts, Usage())
 
+    def _prepare_agents(self) -> None:
+        studies = self.plan.studies
+        self.facts.agents = self.facts.agents or {each.id: prepare(each.agent, self.plan.variables) for each in studies}
+
     async def _prepare(self, harness: Harness, say: Callable[[str], None]) -> None:
         """Prove the tasks, and start the servers and the embedded model, side by side. Nothing here costs money."""
         facts, plan = self.facts, self.plan
-        for study in plan.studies:
-            facts.agents[study.id] = prepare(study.agent, plan.variables)
+        self._prepare_agents()
         tasks = list({task.id: task for study in plan.studies for task in study.tasks}.values())
         async with asyncio.TaskGroup() as steps:
             proof = steps.create_task(prove_unproved(harness, tasks, say, held_out=plan.held_out is not None))
@@ -133,12 +141,17 @@ class Experiments:
         for name, seen in self.facts.readiness.items():
             say(f"preflight  server {name} {seen.status}, {len(seen.tools)} tools")
 
-    async def _open_jobs(self, concurrency: int) -> None:
+    def _declare(self, concurrency: int) -> dict[tuple[str, str], JobConfig]:
+        """Make each job's record and config, and refuse any that is not what its folder already holds."""
         configs = {}
         for study, arm in self._arms:
             key, folder = (study.id, arm.id), self.batch.job_path(study, arm)
             configs[key] = self.facts.job_config(study, arm, folder, concurrency)
             self._records[key] = resume.continued(folder, self.facts.record(study, arm), configs[key])
+        return configs
+
+    async def _open_jobs(self, concurrency: int) -> None:
+        configs = self._declare(concurrency)
         if path := self.execution.runtime_snapshot:
             bind_snapshot(path, self._records[self.plan.studies[0].id, self._snapshot_arm(path).id])
         for key, config in configs.items():

@@ -34,11 +34,16 @@ def check_experiments(batch: Batch) -> None:
 
 
 def continued(folder: Path, record: JobRecord, config: JobConfig) -> JobRecord:
-    """The record under which a job goes on. Whatever weakened its evidence at any time still does."""
+    """The record under which a job goes on. Whatever weakened its evidence at any time still does.
+
+    Before the preflight, a server's image and catalogue are not known yet, and so are not compared.
+    """
     if not (folder / JOB_RECORD).exists():
         return record
     earlier = parse(JobRecord, read_json(folder / JOB_RECORD), folder / JOB_RECORD)
-    changes = list(_changes(*(each.model_dump(mode="json", exclude=_MAY_CHANGE) for each in (earlier, record))))
+    unseen = any(server.readiness is None for server in record.servers)
+    ignored = _MAY_CHANGE | ({"servers": {"__all__": {"image", "readiness"}}} if unseen else {})
+    changes = list(_changes(*(each.model_dump(mode="json", exclude=ignored) for each in (earlier, record))))
     if not changes and (folder / "config.json").exists():
         stored = read_json(folder / "config.json")
         now = config.model_dump(mode="json", include=_CONFIG_KEYS)
