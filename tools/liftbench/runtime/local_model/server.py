@@ -25,10 +25,8 @@ _MAX_THREADS = 4
 _FLAGS = (
     *("--offline", "--no-ui", "--no-slots", "--device", "none", "--fit", "off", "--no-warmup"),
     *("--temp", "0", "--ctx-size", "8192"),
-    # One request at a time, so that a reply does not depend on its neighbours. Each arm's prompt stays cached in memory.
+    # One request at a time, so that a reply does not depend on its neighbours. Each arm's prompt stays cached.
     *("--parallel", "1", "--cache-ram", "1024"),
-    # Idle threads sleep, and leave their cores to the sandboxes.
-    *("--poll", "0"),
 )
 # The pipe on standard input closes however we end, even by SIGKILL. The watcher then ends the server and itself.
 _WATCHED = 'exec 3<&0; (read -r _ <&3; rm -rf "$0"; kill -s KILL 0) & exec "$@"'
@@ -49,18 +47,19 @@ async def serve() -> AsyncIterator[ModelEndpoint]:
     import asyncio
 
     prefix, model = await asyncio.gather(asyncio.to_thread(programs.ensure, _LOCK), asyncio.to_thread(weights.ensure))
-    threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+    # Its threads wait for each other at every step, so one that shares a core with a sandbox slows all of them tenfold.
+    threads = str(min(max(len(os.sched_getaffinity(0)) // 2, 1), _MAX_THREADS))
     # Not under TMPDIR, which can be too long for a socket's path.
     with TemporaryDirectory(prefix="liftbench-model-", dir="/tmp") as folder:
         socket, log = Path(folder, "model.sock"), Path(folder, "log")
-        command = [prefix / "bin/llama-server", "--model", model, "--host", socket, "--threads", str(threads), *_FLAGS]
+        command = [prefix / "bin/llama-server", "--model", model, "--host", socket, "--threads", threads, *_FLAGS]
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(
                 *("/bin/sh", "-c", _WATCHED, folder, *command),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                env={"PATH": os.defpath, "HOME": folder, "KMP_BLOCKTIME": "1"},
+                env={"PATH": os.defpath, "HOME": folder, "MKL_NUM_THREADS": threads},
                 start_new_session=True,
             )
         try:
@@ -91,5 +90,5 @@ async def _wait_until_ready(process: "Process", socket: Path, log: Path) -> None
     last = " ".join(log.read_text(errors="replace").splitlines()[-3:]) if log.exists() else ""
     raise InfrastructureError(
         f"llama.cpp did not start (exit status {process.returncode}): {last}; "
-        "it needs 1 GB of memory and a processor with AVX2, so use another model if this machine lacks them"
+        "check that 1 GB of memory is free, or use another model"
     )

@@ -1,0 +1,3 @@
+import math
+
+print(math.comb(31, 9))

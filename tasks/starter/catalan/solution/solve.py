@@ -1,0 +1,3 @@
+import math
+
+print(math.comb(2 * 14, 14) // (14 + 1))

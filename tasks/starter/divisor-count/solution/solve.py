@@ -1,0 +1,1 @@
+print(sum(9240 % d == 0 for d in range(1, 9241)))

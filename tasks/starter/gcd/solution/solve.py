@@ -1,0 +1,3 @@
+import math
+
+print(math.gcd(873299, 589605))

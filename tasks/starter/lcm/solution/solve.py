@@ -1,0 +1,3 @@
+import math
+
+print(math.lcm(468, 1326))

@@ -1,0 +1,140 @@
+"""The agent as Harbor sees it: its options, its prompt and its loop."""
+
+import json
+from typing import Any, Literal, override
+
+from harbor.agents.base import BaseAgent
+from harbor.agents.capabilities import AgentCapabilities
+from harbor.agents.options import AgentOptions
+from harbor.environments.base import BaseEnvironment
+from harbor.models.agent.context import AgentContext
+from harbor.models.trajectories import Agent
+from pydantic import Field
+
+from liftbench import __version__
+from liftbench.agent.builtin.conversation import Call, Dialogue, Result, Turn, by_offered_name, clipped
+from liftbench.agent.builtin.dialects import DIALECTS, Message
+from liftbench.agent.builtin.model import Reply, open_model
+from liftbench.agent.builtin.servers import Connection, connect_all
+from liftbench.agent.builtin.shell import EXAMPLES, shell_tool
+from liftbench.agent.builtin.skills import Skill, catalogue, find_skills, skill_tool
+from liftbench.agent.builtin.trajectory import Session, as_trajectory
+from liftbench.errors import InfrastructureError
+from liftbench.files import write_atomic
+from liftbench.runtime.wiring import WIRING
+
+_ROLE = "You complete tasks in a Linux sandbox by calling tools. Nobody will answer a question."
+
+
+class BuiltinOptions(AgentOptions):
+    tool_calls: Literal["native", "schema"] = Field("native", description="`schema` suits a model without tool calls.")
+    preload_skills: bool = Field(False, description="Put skills in the prompt, for a model that would not load one.")
+    max_turns: int = Field(50, gt=0, description="Replies of the model in one task.")
+    max_tokens: int | None = Field(None, gt=0, description="Tokens in one reply.")
+    temperature: float | None = Field(None, ge=0, allow_inf_nan=False)
+    tool_seconds: int = Field(120, gt=0, description="The time for one command or MCP call.")
+    result_characters: int = Field(30_000, gt=0, description="How much of a tool's result the model is shown.")
+
+
+class BuiltinAgent(BaseAgent):
+    capabilities = AgentCapabilities(atif=True, reasoning_effort=True, skills=True, mcp_servers=True)
+    options_model = BuiltinOptions
+    options: BuiltinOptions
+    _session: Session | None = None
+
+    @staticmethod
+    @override
+    def name() -> str:
+        return "builtin"
+
+    @override
+    def version(self) -> str:
+        return __version__
+
+    @override
+    async def set_web_tools_disabled(self, disabled: bool, environment: BaseEnvironment) -> None:
+        """It has none, which Harbor would log as an error in every trial."""
+
+    @override
+    async def setup(self, environment: BaseEnvironment) -> None:
+        """Nothing is installed: the loop runs on the host, and only commands run in the sandbox."""
+
+    @override
+    async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
+        door = WIRING.get().door
+        if door is None:
+            raise InfrastructureError("the built-in agent reaches its model through the gateway; use `liftbench run`")
+        session = self._session = Session(Dialogue(instruction.strip()))
+        skills = await find_skills(environment, self.skills_dir)
+        async with (
+            connect_all(self.mcp_servers, door, environment, self.options.tool_seconds) as servers,
+            open_model(door) as ask,
+        ):
+            self._furnish(session, environment, servers, skills)
+            for _ in range(self.options.max_turns):
+                turn = self._turn(await ask(self._request(session)), len(session.dialogue.turns))
+                session.dialogue.turns.append(turn)
+                for call in turn.calls:
+                    call.result = await self._perform(call, session)
+                if not turn.calls:
+                    return
+
+    @override
+    def populate_context_post_run(self, context: AgentContext) -> None:
+        """Harbor calls this however the run ended, after the sandbox's logs came down, so no command can forge it."""
+        if self._session is None:
+            return
+        agent = Agent(name=self.name(), version=self.version(), model_name=self.model_name)
+        trajectory = as_trajectory(self._session, agent, self.session_id)
+        write_atomic(self.logs_dir / "trajectory.json", json.dumps(trajectory.to_json_dict(), indent=1))
+        if totals := trajectory.final_metrics:
+            context.n_input_tokens = totals.total_prompt_tokens
+            context.n_cache_tokens = totals.total_cached_tokens
+            context.n_output_tokens = totals.total_completion_tokens
+
+    def _furnish(
+        self, session: Session, environment: BaseEnvironment, servers: list[Connection], skills: list[Skill]
+    ) -> None:
+        """Fill in the tools, the prompt and the record of both."""
+        preloaded = skills if self.options.preload_skills else []
+        tools = [shell_tool(environment, self.options.tool_seconds)]
+        notes = [f"About the server {server.name}: {server.instructions}" for server in servers if server.instructions]
+        if self.options.tool_calls == "schema":
+            session.examples += EXAMPLES
+            notes = []
+        if skills and not preloaded:
+            tools.append(skill_tool(skills))
+            notes.append(catalogue(skills))
+        session.tools = by_offered_name([*tools, *(tool for server in servers for tool in server.tools)])
+        for skill in preloaded:
+            examples = skill.examples(session.tools)
+            session.examples += examples
+            if not examples:
+                notes.append(skill.text())
+        session.system = "\n\n".join([_ROLE, DIALECTS[self.options.tool_calls].instructions(session.tools), *notes])
+        session.room = {
+            "mcp_servers": [server.record() for server in servers],
+            "skills": [skill.name for skill in skills],
+            "skills_loaded": [skill.name for skill in preloaded],
+        }
+
+    def _request(self, session: Session) -> dict[str, Any]:
+        dialect = DIALECTS[self.options.tool_calls]
+        messages: list[Message] = [{"role": "system", "content": session.system}]
+        for dialogue in (*session.examples, session.dialogue):
+            messages.append({"role": "user", "content": dialogue.task})
+            messages += (message for turn in dialogue.turns for message in dialect.write(turn))
+        decoding = self.options.model_dump(include={"temperature", "max_tokens", "reasoning_effort"}, exclude_none=True)
+        return {"model": self.model_name, "messages": messages} | dialect.request(session.tools) | decoding
+
+    def _turn(self, reply: Reply, number: int) -> Turn:
+        text, calls = DIALECTS[self.options.tool_calls].read(reply.said, f"call_{number}")
+        return Turn(text, calls, reply.said.reasoning_content, reply.usage)
+
+    async def _perform(self, call: Call, session: Session) -> Result:
+        if call.tool not in session.tools:
+            return Result(f"No such tool. There are: {', '.join(session.tools)}", is_error=True)
+        if call.arguments is None:
+            return Result("The arguments must be one JSON object.", is_error=True)
+        result = await session.tools[call.tool].run(call.arguments)
+        return Result(clipped(result.text, self.options.result_characters), result.is_error)

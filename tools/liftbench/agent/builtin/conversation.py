@@ -1,0 +1,73 @@
+"""What the agent can do and what it has done, apart from how a model is told."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from liftbench.records import Usage
+
+_LONGEST_NAME = 64
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    run: Callable[[dict[str, Any]], Awaitable[Result]]
+
+
+@dataclass
+class Call:
+    id: str
+    tool: str
+    """The name that the model used."""
+    arguments: dict[str, Any] | None
+    """Absent when the model's were not a JSON object."""
+    result: Result | None = None
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One reply of the model. One without calls ends the work."""
+
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    reasoning: str | None = None
+    usage: Usage | None = None
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    task: str
+    turns: list[Turn] = field(default_factory=list)
+
+
+def by_offered_name(tools: list[Tool]) -> dict[str, Tool]:
+    """Each tool under a name of its own that every endpoint accepts."""
+    offered: dict[str, Tool] = {}
+    for tool in tools:
+        name = plain = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[:_LONGEST_NAME]
+        number = 1
+        while name in offered:
+            number += 1
+            name = f"{plain[: _LONGEST_NAME - 8]}_{number}"
+        offered[name] = tool
+    return offered
+
+
+def clipped(text: str, limit: int) -> str:
+    """At most about `limit` characters: the middle goes first."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[len(text) - half :]}"

@@ -1,0 +1,110 @@
+"""The skills that are really in the sandbox, and how a model gets to read them."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import batched
+from typing import Any
+
+import yaml
+from harbor.environments.base import BaseEnvironment
+from pydantic import TypeAdapter
+
+from liftbench.agent.builtin.conversation import Call, Dialogue, Result, Tool, Turn
+from liftbench.errors import InputError
+from liftbench.files import Model
+
+DIALOGUE_FILE = "references/dialogue.yaml"
+_SKILL = re.compile(r"\ufeff?\s*---\s*?\n(?P<header>.*?)\n---\s*?(?:\n|$)(?P<body>.*)", re.DOTALL)
+_PARAMETERS = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
+
+
+class _Step(Model):
+    tool: str
+    arguments: dict[str, Any]
+    result: str
+
+
+class _Example(Model):
+    task: str
+    steps: tuple[_Step, ...]
+
+
+_EXAMPLES = TypeAdapter(list[_Example])
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    folder: str
+    body: str
+    dialogue: str
+
+    def text(self) -> str:
+        return f"The files of the skill {self.name} are in {self.folder}.\n\n{self.body}"
+
+    def examples(self, tools: Collection[str]) -> list[Dialogue]:
+        """The worked dialogues that call only tools which the model has."""
+        try:
+            examples = _EXAMPLES.validate_python(_load(self.dialogue) or [])
+        except (yaml.YAMLError, ValueError) as error:
+            raise InputError(
+                f"the skill {self.name}: {DIALOGUE_FILE} must list a task and its steps (tool, arguments, result): {error}"
+            ) from error
+        return [
+            Dialogue(
+                example.task.strip(), [*(_turn(number, step) for number, step in enumerate(example.steps)), Turn()]
+            )
+            for example in examples
+            if all(step.tool in tools for step in example.steps)
+        ]
+
+
+async def find_skills(environment: BaseEnvironment, folder: str | None) -> list[Skill]:
+    """One command reads them all. As with other agents, a SKILL.md that has no description is no skill."""
+    if folder is None:
+        return []
+    listing = await environment.exec(
+        f"for skill in {shlex.quote(folder)}/*; do printf '%s\\0' \"$skill\"; "
+        f"for file in SKILL.md {DIALOGUE_FILE}; do tr -d '\\0\\r' < \"$skill/$file\"; printf '\\0'; done; done 2>/dev/null"
+    )
+    found = (parse_skill(*files) for files in batched((listing.stdout or "").split("\0"), 3) if len(files) == 3)
+    return [skill for skill in found if skill]
+
+
+def parse_skill(folder: str, text: str, dialogue: str = "") -> Skill | None:
+    parts = _SKILL.match(text)
+    try:
+        header = _load(parts["header"]) if parts else None
+    except (yaml.YAMLError, ValueError):
+        return None
+    if not (parts and isinstance(header, dict) and header.get("description")):
+        return None
+    name = header.get("name") or posixpath.basename(folder)
+    return Skill(str(name), " ".join(str(header["description"]).split()), folder, parts["body"].strip(), dialogue)
+
+
+def catalogue(skills: list[Skill]) -> str:
+    lines = [f"- {skill.name}: {skill.description}" for skill in skills]
+    return "\n".join(["Available skills; before you start, load each one that fits the task:", *lines])
+
+
+def skill_tool(skills: list[Skill]) -> Tool:
+    async def run(arguments: dict[str, Any]) -> Result:
+        for skill in skills:
+            if skill.name == arguments.get("name"):
+                return Result(skill.text())
+        return Result(f"No such skill. There are: {', '.join(skill.name for skill in skills)}", is_error=True)
+
+    return Tool("skill", "Load the instructions of a skill.", _PARAMETERS, run)
+
+
+def _turn(number: int, step: _Step) -> Turn:
+    return Turn(calls=(Call(f"example_{number}", step.tool, step.arguments, Result(step.result)),))
+
+
+def _load(text: str) -> Any:
+    return yaml.load(text, yaml.CSafeLoader)
