@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Mapping
-from typing import Any
 
 import click
 
@@ -43,11 +42,11 @@ def command(
     **sandboxes: bool,
 ) -> None:
     """Check tasks, then prove them: the solution earns full reward twice, and the verifier pays for nothing less."""
-    started, project = time.monotonic(), Project.find()
+    started, project = time.monotonic(), Project.find().with_locked_bases(locked_bases)
     if unproved and sandboxes["rebuild"]:
         raise InputError("--unproved would skip the tasks that --rebuild is to build again; drop one of them")
     variables, tasks = Variables(project.root), selection.tasks(project)
-    ledger = Ledger(project, find_provider(provider, variables), project.locked_bases | dict(locked_bases))
+    ledger = Ledger(project, find_provider(provider, variables), project.locked_bases)
     session = Session(ledger, tasks, solution_only, lambda proof: output.say(describe(proof, ledger.folder)))
 
     if check_project:
@@ -63,8 +62,7 @@ def command(
         )
     if unproved:
         session.reuse_receipts()
-    if session.pending:
-        _run(session, variables, concurrency or "auto", sandboxes)
+    session.run_alone(variables, concurrency, **sandboxes)
 
     receipt, path = session.finish()
     if receipt.status is Status.UNKNOWN:
@@ -76,20 +74,3 @@ def command(
         lambda: f"{receipt.status}  {session.summary()} in {time.monotonic() - started:.1f} s\nreceipt {shown}",
     )
     raise_unless_passed(receipt.status)
-
-
-def _run(session: Session, variables: Variables, concurrency: int | str, sandboxes: Mapping[str, Any]) -> None:
-    import asyncio
-
-    from liftbench.run.concurrency import resolve_concurrency
-    from liftbench.run.harness import Harness
-
-    ledger, sandboxes_at_once = session.ledger, resolve_concurrency(concurrency)
-
-    async def run() -> None:
-        async with Harness(
-            ledger.project, ledger.provider, ledger.locked_bases, variables, sandboxes_at_once, **sandboxes
-        ) as harness:
-            await session.run(harness)
-
-    asyncio.run(run())

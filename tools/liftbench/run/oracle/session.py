@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -47,6 +47,37 @@ class Session:
             if proof := self.ledger.find(task, solution_only=self.solution_only):
                 self.proofs[task] = proof
                 self.reused += 1
+
+    def run_alone(
+        self,
+        variables: Mapping[str, str],
+        concurrency: int | str | None,
+        rebuild: bool = False,
+        keep_sandboxes: bool = False,
+    ) -> None:
+        """`run`, on a harness of its own."""
+        if not self.pending:
+            return
+        from liftbench.run.concurrency import resolve_concurrency
+        from liftbench.run.harness import Harness
+        from liftbench.run.interrupts import run_interruptibly
+
+        ledger, at_once = self.ledger, resolve_concurrency(concurrency or "auto")
+        harness = Harness(
+            ledger.project,
+            ledger.provider,
+            ledger.locked_bases,
+            variables,
+            at_once,
+            rebuild=rebuild,
+            keep_sandboxes=keep_sandboxes,
+        )
+
+        async def run() -> None:
+            async with harness:
+                await self.run(harness)
+
+        run_interruptibly(run())
 
     async def run(self, harness: "Harness") -> None:
         """Prove the pending tasks. Each gets its receipt as it finishes, so an interrupted run loses little."""
