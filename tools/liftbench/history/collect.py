@@ -24,7 +24,7 @@ MAX_LOG_BYTES = 8 * 2**20
 
 type Facts = dict[str, Any]
 
-# All that is kept of a held-out run: no free text, since a reason or a caveat may name a task.
+# All that is kept of a held-out run: no free text, since a reason may name a task.
 _HELD_OUT_RUN = {"id", "batch", "dataset", "agent", "model", "arm", "status", "started_at", "finished_at", "commit"}
 _HELD_OUT_REASON = "The reason is withheld, since the run is held out."
 
@@ -90,8 +90,9 @@ def _of_job(folder: Path, labels: Labels) -> Iterator[Bundle]:
         "commit": evidence.git and evidence.git.commit,
         "jobs": {role: evidence.folder},
     }
-    if finished and all(trial.score is None for trial in evidence.trials):
-        facts |= {"status": "failed", "reason": f"No trial was scored: {evidence.trials[0].cause}"}
+    causes = [trial.cause for trial in evidence.trials if trial.score is None]
+    if finished and len(causes) == len(evidence.trials):
+        facts |= {"status": "failed", "reason": f"No trial was scored: {causes[0]}"}
     yield _bundle(folder, facts, labels, {role: evidence}, None, {})
 
 
@@ -139,12 +140,16 @@ def _bundle(
     comparison: Comparison | None,
     files: Mapping[str, bytes],
 ) -> Bundle:
+    held_out = facts.get("held_out") or any(part.held_out for part in (comparison, *arms.values()) if part)
+    if held_out and comparison:
+        design = comparison.design and comparison.design.model_copy(update={"stopped": None})
+        comparison = comparison.model_copy(update={"design": design, "excluded_tasks": {}})
     result, scores = _paired(comparison) if comparison else _unpaired(arms)
     digests = {task.name: task.digest for arm in arms.values() for task in arm.tasks}
     tasks = [{"name": name, "digest": digests.get(name), **means} for name, means in scores.items()]
     files = {**files, **{role + EVIDENCE_SUFFIX: canonical_json(arm) for role, arm in arms.items()}}
     reason = facts.get("reason")
-    if facts.get("held_out") or (comparison and comparison.held_out) or any(arm.held_out for arm in arms.values()):
+    if held_out:
         facts = {name: value for name, value in facts.items() if name in _HELD_OUT_RUN} | {"held_out": True}
         tasks, files, reason = [], {}, reason and _HELD_OUT_REASON
     run = facts | labels.model_dump(exclude_none=True) | {"result": result, "reason": reason and reason[:MAX_TEXT]}
@@ -156,6 +161,7 @@ def _paired(comparison: Comparison) -> tuple[Facts, dict[str, Facts]]:
         "verdict": comparison.verdict,
         "grade": comparison.grade,
         "sentence": wording.sentence(comparison)[:MAX_TEXT],
+        "intervention": wording.intervention(comparison)[:MAX_TEXT],
         "caveats": [caveat[:MAX_TEXT] for caveat in wording.caveats(comparison)],
     }
     if comparison.correctness and comparison.design:

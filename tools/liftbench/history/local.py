@@ -5,17 +5,19 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from liftbench import __version__
 from liftbench.errors import InputError, suggestion
-from liftbench.evidence.job import is_job
+from liftbench.evidence.job import is_job, read_record
+from liftbench.evidence.sources import Sources
+from liftbench.history.bundle import Bundle
 from liftbench.history.collect import collect, is_batch, read_summary
 from liftbench.history.model import Labels
 from liftbench.history.store import Store
-from liftbench.records import BATCHES, JOB_RECORD
+from liftbench.records import BATCHES
 
 PAUSE_SECONDS = 1.0
 # However many results there are, looking for changes takes at most this share of one core.
@@ -56,32 +58,33 @@ def _job_folders(folder: Path, depth: int = 2) -> Iterator[Path]:
             yield from _job_folders(child, depth - 1)
 
 
-def _stamp(folder: Path) -> str:
-    """Changes when a file directly in the folder does, or when another release would read it."""
-    files = sorted((entry.name, entry.stat().st_mtime_ns) for entry in os.scandir(folder) if entry.is_file())
-    return hashlib.sha256(repr((__version__, folder.stat().st_mtime_ns, files)).encode()).hexdigest()
+def _stamp(folder: Path, database: Path) -> str:
+    """Changes when anything directly in the folder does, or when another release would read it."""
+    entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(database.name)]
+    times = sorted((entry.name, entry.stat().st_mtime_ns) for entry in entries)
+    return hashlib.sha256(repr((__version__, times)).encode()).hexdigest()
 
 
-def sources(results: Path) -> list[Path]:
-    """Every batch, newest first, then the jobs that no batch here speaks for."""
-    batches = sorted(_batch_folders(results), reverse=True)
-    return [*batches, *(job for job in _job_folders(results) if not (batches and (job / JOB_RECORD).is_file()))]
+def _runs(folder: Path, batches: Collection[str]) -> list[Bundle]:
+    """A job whose batch is here is shown through that batch."""
+    record = read_record(Sources(folder))
+    return [] if record and record.batch in batches else list(collect(folder, Labels()))
 
 
-def refresh(results: Path, store: Store, say: Callable[[str], None], stop: threading.Event) -> None:
+def refresh(results: Path, store: Store, say: Callable[[str], None]) -> None:
     known = store.stamps()
-    for folder in sources(results):
-        if stop.is_set():
-            return
+    batches = {folder.name: folder for folder in sorted(_batch_folders(results), reverse=True)}
+    for folder in (*batches.values(), *_job_folders(results)):
         before, stamp = known.pop(str(folder), None), "unreadable"
         try:
-            stamp = _stamp(folder)
-            if stamp != before:
-                store.mirror(str(folder), stamp, list(collect(folder, Labels())))
-        except (InputError, OSError) as error:
+            stamp = _stamp(folder, store.path)
+            runs = _runs(folder, batches) if stamp != before else []
+        except Exception as error:  # Whatever is wrong with one folder, the others are still shown.
+            runs = []
             if stamp != before:
                 say(f"Left out {folder}: {error}")
-                store.mirror(str(folder), stamp, [])
+        if stamp != before:
+            store.mirror(str(folder), stamp, runs)
     for vanished in known:
         store.forget(vanished)
 
@@ -96,7 +99,7 @@ def watching(results: Path, store: Store, say: Callable[[str], None]) -> Iterato
         while not stop.wait(pause):
             started = time.thread_time()
             try:
-                refresh(results, store, say, stop)
+                refresh(results, store, say)
             except (sqlite3.Error, OSError) as error:
                 say(f"{store.path}: {error}; new results are not shown until this is fixed")
             # The first pass reads everything, so its length says nothing of the next.

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from liftbench.files import Model
 from liftbench.vocabulary import Grade, Verdict
@@ -28,6 +28,7 @@ Rate = Annotated[float, Field(ge=0, le=1)]
 Lift = Annotated[float, Field(ge=-1, le=1)]
 # Harbor writes local times with no zone, and one zone makes their text sort in order.
 Time = Annotated[datetime, AfterValidator(lambda time: time.astimezone(UTC).replace(microsecond=0))]
+Arm = Literal["", "control", "treatment"]
 Status = Literal["running", "done", "stopped", "failed"]
 
 
@@ -47,6 +48,7 @@ class Result(Model):
     verdict: Verdict | None = None
     grade: Grade | None = None
     sentence: Text = ""
+    intervention: Text = ""
     caveats: tuple[Text, ...] = Field((), max_length=50)
     tasks: int | None = Field(None, ge=0)
     control: Rate | None = None
@@ -130,7 +132,13 @@ class Page[T](Model):
         return max(1, -(-self.total // self.per_page))
 
 
-class Paging(Model):
+class Question(Model):
+    """The parameters of a request. FastAPI warns of a model that has not been built."""
+
+    model_config = ConfigDict(defer_build=False)
+
+
+class Paging(Question):
     page: int = Field(1, ge=1, le=10**9)
     per_page: int = Field(50, ge=1, le=200)
 
@@ -157,13 +165,14 @@ class EvalFilter(Paging):
 class TrendFilter(Paging):
     dataset: Name
     task: Text
+    model: Name = ""
 
 
-class Pair(Model):
+class Pair(Question):
     control: Name = Field("", description="The id of the run that gives the control.")
     treatment: Name = Field("", description="The id of the run that gives the treatment.")
-    control_arm: Name = Field("", description="One of that run's `jobs`. The default is its treatment, or only arm.")
-    treatment_arm: Name = Field("", description="Likewise.")
+    control_arm: Arm = Field("", description="By default the same arm as the other run gives, or else its only one.")
+    treatment_arm: Arm = Field("", description="`control` or `treatment`; by default its treatment, or its only arm.")
     vary: Text = Field("", description="Fields that are meant to differ, with commas or spaces between them.")
     common_tasks: bool = Field(False, description="Compare only the tasks whose digests match.")
 

@@ -4,7 +4,7 @@ from sqlite3 import Connection
 
 from liftbench.compare.comparison import compare
 from liftbench.compare.model import Comparison
-from liftbench.errors import InputError, suggestion
+from liftbench.errors import InputError
 from liftbench.evidence.model import Evidence
 from liftbench.history import queries
 from liftbench.history.bundle import read_artifact
@@ -17,22 +17,24 @@ def stored_comparison(database: Connection, run_id: str) -> Comparison:
 
 
 def compare_pair(database: Connection, pair: Pair) -> Comparison:
-    return compare(
-        _evidence(database, pair.control, pair.control_arm),
-        _evidence(database, pair.treatment, pair.treatment_arm),
-        vary=tuple(pair.vary.replace(",", " ").split()),
-        common_tasks=pair.common_tasks,
-    )
+    right, treatment = _evidence(database, pair.treatment, pair.treatment_arm, Role.TREATMENT)
+    like = Role.CONTROL if pair.control == pair.treatment else right
+    left, control = _evidence(database, pair.control, pair.control_arm, like)
+    if left == right:
+        # Each was declared against its own run's other arm, which says nothing of what lies between these two.
+        control, treatment = (arm.model_copy(update={"condition": None}) for arm in (control, treatment))
+    return compare(control, treatment, vary=pair.vary.replace(",", " ").split(), common_tasks=pair.common_tasks)
 
 
-def _evidence(database: Connection, run_id: str, arm: str) -> Evidence:
+def _evidence(database: Connection, run_id: str, named: str, preferred: str) -> tuple[str, Evidence]:
     if queries.run(database, run_id).held_out:
         raise InputError(f"run {run_id} is held out, so its evidence is not here; compare its jobs where they ran")
     names = [artifact.name for artifact in queries.artifacts(database, run_id)]
     arms = [role.value for role in Role if role + EVIDENCE_SUFFIX in names]
     if not arms:
         raise InputError(f"run {run_id} has no evidence, as it failed or is unfinished; choose another run")
-    if arm and arm not in arms:
-        raise InputError(f"run {run_id} has no arm {arm!r}{suggestion(arm, arms) or f'; choose {arms[-1]}'}")
-    name = (arm or arms[-1]) + EVIDENCE_SUFFIX
-    return read_artifact(Evidence, queries.artifact(database, run_id, name), name)
+    if named and named not in arms:
+        raise InputError(f"run {run_id} has no {named}; choose its {arms[0]}")
+    arm = named or (preferred if preferred in arms else arms[0])
+    name = arm + EVIDENCE_SUFFIX
+    return arm, read_artifact(Evidence, queries.artifact(database, run_id, name), name)

@@ -24,10 +24,13 @@ RUNS_SHOWN_IN_A_BATCH = 6
 RECENT_POINTS = 20
 MAX_WORDS = 20
 
-_POINTS = """
-    SELECT evals.name, points.run, points.started_at, points.digest, control, treatment, agent, model
+_OF_TASK = """
     FROM evals JOIN points ON eval = evals.id JOIN runs ON runs.id = points.run
-    WHERE evals.dataset = ? AND evals.name = ? ORDER BY points.started_at DESC, points.run DESC
+    WHERE evals.dataset = ? AND evals.name = ? AND ? IN ('', model)
+"""
+_POINTS = f"""
+    SELECT evals.name, points.run, points.started_at, points.digest, control, treatment, agent, model {_OF_TASK}
+    ORDER BY points.started_at DESC, points.run DESC
 """
 
 
@@ -89,7 +92,7 @@ def artifact(database: Connection, run_id: str, name: str) -> bytes:
 
 def evals(database: Connection, chosen: EvalFilter) -> Page[Eval]:
     def with_points(row: Row) -> Eval:
-        points = database.execute(f"{_POINTS} LIMIT ?", [*row, RECENT_POINTS])
+        points = database.execute(f"{_POINTS} LIMIT ?", [*row, "", RECENT_POINTS])
         return Eval(**row, recent=[Point(**point) for point in points])
 
     where, values = _where(chosen.q, {})
@@ -98,10 +101,12 @@ def evals(database: Connection, chosen: EvalFilter) -> Page[Eval]:
 
 
 def trend(database: Connection, chosen: TrendFilter) -> Page[Point]:
-    count = "SELECT count(*) FROM points JOIN evals ON evals.id = eval WHERE dataset = ? AND name = ?"
-    page = _page(database, _POINTS, count, [chosen.dataset, chosen.task], chosen, lambda row: Point(**row))
+    values = [chosen.dataset, chosen.task, chosen.model]
+    page = _page(database, _POINTS, f"SELECT count(*) {_OF_TASK}", values, chosen, lambda row: Point(**row))
     if not page.total:
-        raise NotFound(f"no task {chosen.task!r} in dataset {chosen.dataset!r}; find it in the list of evals")
+        raise NotFound(
+            f"no matching run of {chosen.task!r} in dataset {chosen.dataset!r}; find it in the list of evals"
+        )
     return page
 
 

@@ -1,6 +1,7 @@
 """The history server: its application, the guard in front of every route, and its start."""
 
 import socket
+import sqlite3
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def create_app(store: Store, access: Access) -> FastAPI:
     app.state.store = store
     app.include_router(api.router)
     app.include_router(pages.router, include_in_schema=False)
-    for kind in (LiftbenchError, RequestValidationError, HTTPException, ClientDisconnect):
+    for kind in (LiftbenchError, RequestValidationError, HTTPException, ClientDisconnect, sqlite3.Error):
         app.add_exception_handler(kind, _explain)
 
     @app.middleware("http")
@@ -63,6 +64,8 @@ def _explain(request: Request, error: Exception) -> Response:
     status, detail = _STATUS.get(type(error), 400), str(error)
     if isinstance(error, HTTPException):
         status, detail = error.status_code, f"{error.detail}; /skill lists what this server answers"
+    elif isinstance(error, sqlite3.Error):
+        status, detail = 503, f"the database failed: {error}; check the server's disk"
     elif isinstance(error, RequestValidationError):
         status, detail = 422, "; ".join(f"{item['loc'][:2][-1]}: {item['msg']}" for item in error.errors())
     if request.url.path.startswith("/api/"):

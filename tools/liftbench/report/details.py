@@ -1,5 +1,6 @@
 """What a page shows when a task is opened: each trial's facts and reasons, and as many trajectories as fit."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from liftbench.evidence.trajectory import read_trajectory
 from liftbench.report import wording
 from liftbench.report.tasks import arms_of, change_of
 from liftbench.report.templating import in_units
-from liftbench.vocabulary import Routing
+from liftbench.vocabulary import Role, Routing
 
 MAX_TRAJECTORIES = 2000
 MAX_TRAJECTORY_BYTES = 12 * 2**20
@@ -32,7 +33,7 @@ def task_details(comparison: Comparison, tasks: Sequence[TaskRow], *, trajectori
         change = change_of(task.control, task.treatment) or 0
         for role, mean, trials in arms_of(task):
             views = [_view(trial) for trial in trials]
-            order = _most_typical_first(trials, mean)
+            order = _most_typical_first(trials, mean, change if role is Role.TREATMENT else -change)
             entry[role.value] = {"trials": views, "first": order[0] if order else 0}
             if trajectories and (folder := folders[role]):
                 wanted += [((rank, -abs(change)), views[n], folder, trials[n].name) for rank, n in enumerate(order)]
@@ -52,8 +53,12 @@ def task_details(comparison: Comparison, tasks: Sequence[TaskRow], *, trajectori
     return Markup(orjson.dumps(entries).replace(b"<", rb"\u003c").decode())
 
 
-def _most_typical_first(trials: Sequence[Trial], mean: float | None) -> list[int]:
-    distances = [2 if trial.score is None or mean is None else abs(trial.score - mean) for trial in trials]
+def _most_typical_first(trials: Sequence[Trial], mean: float | None, lead: float) -> list[int]:
+    """Of two that are as typical, the one that shows this arm's `lead` over the other comes first."""
+    distances = [
+        (math.inf, 0) if trial.score is None else (abs(trial.score - (mean or 0)), -lead * trial.score)
+        for trial in trials
+    ]
     return sorted(range(len(trials)), key=distances.__getitem__)
 
 

@@ -15,7 +15,7 @@ def render(comparison: Comparison) -> str:
 
 
 def context(comparison: Comparison, *, trajectories: bool) -> dict[str, Any]:
-    """What the template `comparison.html` needs. With `trajectories`, it reads the folders that the comparison names."""
+    """What the template `comparison.html` needs. With `trajectories`, it reads the trials’ folders."""
     tasks = by_gain(comparison)
     scored = comparison.correctness is not None and comparison.correctness.lift is not None
     return {

@@ -52,7 +52,7 @@ def _moved_tasks(comparison: Comparison) -> Iterable[str]:
             if change * sign > 0
         ]
         table = _table(("task", "control", "treatment", "points"), rows)
-        yield _folded(f"{wording.count(len(rows), 'task')} got {word}", table)
+        yield _folded(f"{wording.counted(len(rows), 'task')} got {word}", table)
 
 
 def _unknown_trials(comparison: Comparison) -> str:
@@ -61,7 +61,7 @@ def _unknown_trials(comparison: Comparison) -> str:
     arms = comparison.infrastructure.items()
     causes = Counter((trial.cause, role) for role, arm in arms for trial in arm.unknown_trials)
     rows = [(cause, role, str(count)) for (cause, role), count in causes.most_common()]
-    return _folded(wording.count(causes.total(), "unknown trial"), _table(("cause", "arm", "trials"), rows))
+    return _folded(wording.counted(causes.total(), "unknown trial"), _table(("cause", "arm", "trials"), rows))
 
 
 def _folded(summary: str, table: str) -> str:

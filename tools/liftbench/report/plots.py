@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from liftbench.compare.model import Spend, TaskRow
-from liftbench.report.tasks import arms_of, mean_of
+from liftbench.report.tasks import arms_of, change_of, mean_of
 from liftbench.vocabulary import Role
 
 MAX_TICKS = 7
+SMALLEST_SPAN = 0.1
+THINNEST_BAR = 0.02
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Axis:
 def lift_axis(interval: tuple[float, float], smallest_lift: float = 0) -> Axis:
     """Holds zero and the whole interval, with room at both ends for the interval's labels."""
     low, high = min(interval[0], 0), max(interval[1], smallest_lift, 0)
-    margin = max(high - low, 0.1) / 5
+    margin = max(high - low, SMALLEST_SPAN) / 5
     low, high = low - margin, high + margin
     step = next(step for step in (0.02, 0.05, 0.1, 0.2, 0.5) if (high - low) / step < MAX_TICKS)
     ticks = (n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1))
@@ -40,6 +42,15 @@ def log_axis(values: Sequence[float]) -> Axis:
     if len(ticks) > MAX_TICKS:
         ticks = [10.0**power for power in powers[1 :: math.ceil(len(powers) / MAX_TICKS)]]
     return Axis(low, high, tuple(ticks), logarithmic=True)
+
+
+def waterfall(tasks: Sequence[TaskRow]) -> list[tuple[float | None, float, float]]:
+    """Each task's change, with its bar's top and height as fractions. A task that did not move is a thin mark."""
+    changes = [change_of(task.control, task.treatment) for task in tasks]
+    known = [0.0, *filter(None, changes)]
+    high = max(*known, SMALLEST_SPAN)
+    span = high - min(known)
+    return [(one, (high - max(one or 0, 0)) / span, max(abs(one or 0) / span, THINNEST_BAR)) for one in changes]
 
 
 @dataclass(frozen=True)

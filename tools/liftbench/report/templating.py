@@ -1,4 +1,4 @@
-"""What every page shares, the history's too: escaping, filters, one style sheet and a policy that allows nothing else."""
+"""What every page shares: escaping, filters, one style sheet, one script and a policy that allows nothing else."""
 
 import base64
 import hashlib
@@ -45,8 +45,8 @@ _FILTERS = {
     "percent": wording.percent,
     "points": wording.points,
     "amount": in_units,
-    "counted": wording.count,
-    "level": lambda confidence: f"{100 * confidence:.3g}%",
+    "counted": wording.counted,
+    "level": wording.level,
     "tone": tone,
     "across": lambda fraction: f"{100 * fraction:.1f}%",
     "upward": lambda fraction: f"{100 - 100 * fraction:.1f}%",

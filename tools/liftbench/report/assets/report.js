@@ -46,6 +46,17 @@ function arrange() {
   byId("task-count").textContent = shown.length < tasks.length ? `${shown.length} of ${tasks.length} tasks match.` : "";
 }
 
+// A command or a program reads best unquoted. Anything else stays as it is, since parsing would round long numbers.
+function readable(json) {
+  try {
+    const entries = Object.entries(JSON.parse(json));
+    const allText = json.startsWith("{") && entries.every(([, value]) => typeof value === "string");
+    return allText ? entries.map((entry) => entry.join(": ")).join("\n") : json;
+  } catch {
+    return json;
+  }
+}
+
 function stepView(step) {
   const block = (text) => text && element("pre", {}, text);
   const calls = step.calls.map((call) =>
@@ -53,7 +64,7 @@ function stepView(step) {
       "details",
       { open: true, className: call.failed ? "failed" : call.server ? "treatment" : "plain" },
       element("summary", {}, call.server && `${call.server} · `, call.name, call.failed && " (failed)"),
-      block(call.arguments),
+      block(readable(call.arguments)),
       block(call.result),
     ),
   );
