@@ -1,5 +1,6 @@
 """`liftbench normalize`."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -29,6 +30,7 @@ def command(
     output: Output,
 ) -> None:
     """Write the evidence of one job. Where JOB is a folder of jobs, take the latest one that matches."""
+    gc.disable()
     from liftbench.evidence.job import normalize
     from liftbench.evidence.stored import refuse_overwrite, write_evidence
     from liftbench.report.summaries import render_evidence

@@ -2,20 +2,21 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from pydantic_core import from_json
-
 from liftbench.errors import InputError
 from liftbench.evidence.model import ToolUse
+from liftbench.evidence.sources import parse_json
 from liftbench.evidence.traces.trace import Call, plain_name
 from liftbench.records import RoutingRules
 
 NO_RULES = RoutingRules.model_construct()
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+_COUNTED = ("attempted", "valid", "succeeded", "repeated", "led_to_execution", "shell_fallbacks")
 _LONGEST_NAME = 128
 _BAD_ARGUMENTS = r"(?i)invalid|validation|unknown.(tool|operation)|tool.{0,80} not found|field required|-3260[012]"
 _PRINTS_A_SKILL = r"\b(?:cat|sed|head|tail|less|more|nl|bat|awk)\s[^|;&>\n]{0,500}?([\w.-]{1,100})/SKILL\.md"
@@ -24,16 +25,16 @@ _FRONT_MATTER = r"""(?m)^[\d \t→]{0,12}---\s*\n(?:.*\n){0,8}?[\d \t→]{0,12}n
 
 def count_calls(calls: Sequence[Call], rules: Mapping[str, RoutingRules]) -> list[ToolUse]:
     """Count by tool. `calls` are in order, and those with no server show what the agent did in between."""
-    counts = defaultdict[tuple[str, str, bool], Counter[str]](Counter)
+    counts: dict[tuple[str, str, bool], dict[str, int]] = defaultdict(lambda: dict.fromkeys(_COUNTED, 0))
     seen = set()
-    awaiting_execution = defaultdict[str, list[Counter[str]]](list)
+    awaiting_execution: dict[str, list[dict[str, int]]] = defaultdict(list)
     for call, following in zip(calls, [*calls[1:], None], strict=False):
         if call.server is None:
             continue
         rule = rules.get(call.server, NO_RULES)
         discovery = plain_name(call.name) in map(plain_name, rule.discovery_tools)
         count = counts[call.server[:_LONGEST_NAME], call.name[:_LONGEST_NAME], discovery]
-        key = (call.server, call.name, json.dumps(call.arguments, sort_keys=True))
+        key = (call.server, call.name, _canonical(call.arguments))
         succeeded = _succeeded(call, rule.success)
         count["attempted"] += 1
         count["succeeded"] += succeeded
@@ -59,7 +60,7 @@ def _succeeded(call: Call, rule: str | None) -> bool:
     if structured is None and call.output.startswith("{"):
         # Some agents keep only a result's text, which then is its structured content.
         with suppress(ValueError):
-            structured = from_json(call.output)
+            structured = parse_json(call.output)
     if rule is None:
         return not (isinstance(structured, dict) and _reports_an_error(structured))
     result = {"isError": False, "content": [{"type": "text", "text": call.output}], "structuredContent": structured}

@@ -25,8 +25,11 @@ def development_reasons(
     else:
         yield from _unpinned_inputs(record, declared_skills)
         yield from _unpinned_sandboxes(record, readings)
-    if any(reading.shared_verifier and reading.rewards for reading in readings):
+    modes = [reading.verifier_mode for reading in readings if reading.rewards]
+    if "shared" in modes:
         yield "the verifier shared the agent's sandbox"
+    elif any(mode != "separate" for mode in modes):
+        yield "it was not recorded whether the verifier had a sandbox of its own"
 
 
 def _unpinned_inputs(record: JobRecord, declared_skills: Collection[str]) -> Iterator[str]:

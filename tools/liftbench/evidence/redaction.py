@@ -15,7 +15,7 @@ _IN_TEXT = (
     r"://([^/\s:@]{0,200}:[^/\s]{1,500}|[^/\s:@]{16,500})@",
     r"\b((?:sk|pk|gh[opsu]|github_pat|hf|xox[abp])[-_][\w*-]{12,}|AKIA[A-Z0-9]{16}|eyJ[\w-]{10,}\.[\w.-]{10,})",
     r"\bBearer ([\w.~+/=-]{8,})",
-    rf"""(?i:{_NAME})\\?["']? ?[=:] ?\\?["']?(?:(?:Bearer|Basic) )?(?!\$\{{){_VALUE}""",
+    rf"""(?i:{_NAME})\\?["']? ?[=:] ?\\?["']?(?:(?:Bearer|Basic) )?+(?!\$\{{){_VALUE}""",
     rf"""--[a-z-]{{0,30}}(?:key|secret|token|password)(?: |", ?")(?!\$\{{){_VALUE}""",
     rf"[?&](?:key|sig|auth)=(?!\$\{{){_VALUE}",
 )

@@ -70,7 +70,7 @@ def _flatten(documents: bytes, locked: bool) -> Setup:
     config, lock, echo = from_json(documents)
     if not locked:
         _name_additions(config)
-    found: dict[str, set[str]] = {}
+    found: dict[str, list[str]] = {}
     secrets = set()
     for document in (config, lock, echo):
         for field, value in _leaves(document, ""):
@@ -78,8 +78,8 @@ def _flatten(documents: bytes, locked: bool) -> Setup:
                 continue
             if secret := isinstance(value, str) and is_secret(field, value):
                 secrets.add(value)
-            found.setdefault(field, set()).add(fingerprint(value) if secret else _show(value))
-    flat = {field: " / ".join(sorted(values)) for field, values in sorted(found.items())}
+            found.setdefault(field, []).append(fingerprint(value) if secret else _show(value))
+    flat = {field: " / ".join(dict.fromkeys(values)) for field, values in sorted(found.items())}
     shared = {field: value for field, value in flat.items() if not field.startswith(PER_TASK)}
     per_task = {field: value for field, value in flat.items() if field not in shared}
     return Setup(shared, per_task, members(flat, SERVERS), members(flat, SKILLS), tuple(sorted(secrets)))

@@ -2,9 +2,9 @@
 
 import codecs
 import os
+import re
 import stat
-from collections.abc import Iterator
-from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,10 @@ from liftbench.files import MAX_INPUT_BYTES, digest_bytes
 MAX_ENTRIES = 1000
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, OSError)
 """What reading a file of the wrong shape raises. Each costs only what depends on that file."""
+
+
+parse_json = partial(from_json, cache_strings="keys")
+"""It reads NaN, which a verifier may write, and refuses nesting deeper than 200 levels."""
 
 
 class Sources:
@@ -44,7 +48,7 @@ class Sources:
     def json(self, name: str, limit: int = MAX_INPUT_BYTES) -> Any:
         data = self.read(name, limit)
         try:
-            return None if data is None else from_json(data)
+            return None if data is None else parse_json(data)
         except ValueError as error:
             raise ValueError(f"{name} is not valid JSON: {error}") from error
 
@@ -56,22 +60,29 @@ class Sources:
 
     def optional(self, name: str) -> Any:
         """The JSON in a file that a trial can do without."""
-        with suppress(*MALFORMED):
+        try:
             return self.json(name)
-        return None
+        except MALFORMED:
+            return None
 
-    def walk(self, name: str, depth: int) -> Iterator[str]:
-        """The files below a folder, in order, down to `depth` levels."""
-        if not self._is_folder(name):
-            return
-        with os.scandir(f"{self.folder}/{name}") as listing:
-            entries = sorted((item.name, item.is_dir(follow_symlinks=False)) for item in islice(listing, MAX_ENTRIES))
-        for entry, is_folder in entries:
-            self._real_folders[path := f"{name}/{entry}"] = is_folder
-            if not is_folder:
-                yield path
-            elif depth > 1:
-                yield from self.walk(path, depth - 1)
+    def first(self, name: str, pattern: re.Pattern[str], depth: int) -> str | None:
+        """The first file, in order of names, that matches within `depth` levels below a folder."""
+        pending = [(name, depth)] if self._is_folder(name) else []
+        for _ in range(MAX_ENTRIES):
+            if not pending:
+                break
+            folder, levels = pending.pop()
+            self._real_folders[folder] = True
+            with os.scandir(f"{self.folder}/{folder}") as listing:
+                entries = sorted(
+                    [(one.name, one.is_dir(follow_symlinks=False)) for one in islice(listing, MAX_ENTRIES)]
+                )
+            for entry, is_folder in entries:
+                if not is_folder and pattern.fullmatch(entry):
+                    return f"{folder}/{entry}"
+            if levels > 1:
+                pending += [(f"{folder}/{entry}", levels - 1) for entry, is_folder in reversed(entries) if is_folder]
+        return None
 
     def _is_folder(self, name: str) -> bool:
         if name not in self._real_folders:
@@ -81,7 +92,7 @@ class Sources:
 
     def _stat(self, name: str) -> os.stat_result | None:
         parent, _, last = name.rpartition("/")
-        if last == ".." or not self._is_folder(parent):
+        if last == ".." or not (self._real_folders.get(parent) or self._is_folder(parent)):
             return None
         try:
             return os.lstat(f"{self.folder}/{name}")

@@ -49,7 +49,7 @@ class Reading:
     observed_for_task: Fields = field(default_factory=dict)
     overlays: list[dict[str, Any]] = field(default_factory=list)
     sandbox: SandboxRecord | None = None
-    shared_verifier: bool = False
+    verifier_mode: str | None = None
     digests: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -159,16 +159,17 @@ def _observe_setup(sources: Sources, job: JobContext, reading: Reading, result: 
         if result:
             raise ValueError("it has no config")
         return {}
-    reading.task = reading.task or task_name(config["task"])
+    configured = task_name(config["task"])
+    lock = sources.table("lock.json") or job.locks.get(configured)
+    reading.task = reading.task or (task_name(lock["task"]) if lock else configured)
     reading.source = config["task"].get("source")
-    lock = sources.table("lock.json") or job.locks.get(task_name(config["task"]))
     reading.setup = read_setup(config, lock, result.get("config"))
     if lock:
         reading.overlays = lock.get("extra_docker_compose") or []
     elif checksum := result.get("task_checksum"):
         reading.observed_for_task["task.checksum"] = str(checksum)
-    mode = result.get("verifier_environment_mode") or reading.setup.per_task.get("verifier.environment_mode")
-    reading.shared_verifier = mode != "separate"
+    planned_mode = reading.setup.per_task.get("verifier.environment_mode")
+    reading.verifier_mode = result.get("verifier_environment_mode") or planned_mode
     agent = result.get("agent_info") or {}
     model = agent.get("model_info") or {}
     observed = {
@@ -194,7 +195,7 @@ def _observe_result(
     limit = (record.limit if record else None) or (Limit.MEMORY if out_of_memory else None)
     ending = outcome.ending(result, rewards, artifacts, limit)
     fault = ending.fault
-    if reading.shared_verifier and isinstance(written, dict) and _contradicted(sources, written):
+    if reading.verifier_mode != "separate" and isinstance(written, dict) and _contradicted(sources, written):
         fault = "reward.json disagrees with reward.txt, and the agent could have written it"
     parts = outcome.phases(result)
     contexts = [part.get("agent_result") or {} for part in parts]

@@ -14,9 +14,9 @@ def render_evidence(evidence: Evidence, job: Path, destination: Path) -> str:
     scores = [trial.score for trial in evidence.trials]
     unknown = scores.count(None)
     routing = Counter(trial.routing for trial in evidence.trials)
+    trials = f"{counted(len(scores), 'trial')} planned, {len(scores) - unknown:,} scored, {unknown:,} unknown"
     lines = [
-        f"{evidence.grade}  {counted(len(scores), 'trial')} planned, {len(scores) - unknown:,} scored, {unknown:,} unknown"
-        f" · {evidence.metric or 'score'} {percent(mean(scores))}",
+        f"{evidence.grade}  {trials} · {evidence.metric or 'score'} {percent(mean(scores))}",
         *(f"  {reason}" for reason in evidence.grade_reasons),
         f"job       {job}",
         f"routing   {', '.join(f'{number:,} {status}' for status, number in sorted(routing.items()))}",
@@ -57,6 +57,6 @@ def _answer(advice: Advice) -> Iterator[str]:
     elif best.detectable_lift is None:
         yield f"With {have} × {best.repetitions}, no lift is likely to be detected."
     else:
-        yield f"With {have} × {best.repetitions}, only a lift of {points(best.detectable_lift)} points is likely to be detected."
+        yield f"With {have} × {best.repetitions}, you can expect to detect only {points(best.detectable_lift)} points."
     if best.tasks_for_no_lift is None or best.tasks_for_no_lift > advice.tasks:
-        yield f"NO_LIFT is out of reach: so few tasks are unlikely to rule out a lift of {advice.smallest_lift * 100:g} points."
+        yield f"NO_LIFT is out of reach: {have} can rarely rule out a lift of {advice.smallest_lift * 100:g} points."

@@ -2,15 +2,14 @@
 
 import re
 from contextlib import suppress
-from itertools import islice
+from functools import lru_cache
 from typing import Any
 
-from pydantic_core import from_json
-
-from liftbench.evidence.sources import MALFORMED, MAX_ENTRIES, Sources
+from liftbench.evidence.sources import MALFORMED, Sources, parse_json
 from liftbench.evidence.traces.trace import MAX_TRACE_BYTES, Call, Trace, Turn, events, text_of
 
 _NOT_CALLS = ("reasoning", "error", "todo_list")
+_SESSION = re.compile(r"rollout-[\w.-]+\.jsonl", re.ASCII)
 _WORLD_STATE = b'"world_state"'
 
 
@@ -61,14 +60,13 @@ def _turn(item: dict[str, Any]) -> Turn:
 
 
 def _read_room(sources: Sources, folder: str, trace: Trace) -> None:
-    files = islice(sources.walk(f"{folder}/sessions", depth=4), MAX_ENTRIES)
     # The first session is the agent's own; later ones are those of agents that it started.
-    first = next((name for name in files if re.search(r"/rollout-[\w.-]+\.jsonl$", name)), None)
+    first = sources.first(f"{folder}/sessions", _SESSION, depth=4)
     data = (first and sources.read(first, MAX_TRACE_BYTES)) or b""
     end = 0
     while (found := data.find(_WORLD_STATE, end)) >= 0:
         end = data.index(b"\n", found)
-        event = from_json(data[data.rfind(b"\n", 0, found) + 1 : end])
+        event = parse_json(data[data.rfind(b"\n", 0, found) + 1 : end])
         if event["type"] != "world_state":
             continue
         state = event["payload"]["state"]
@@ -79,6 +77,7 @@ def _read_room(sources: Sources, folder: str, trace: Trace) -> None:
             trace.skills = (trace.skills or set()) | _listed_skills(skills.get("body") or "")
 
 
+@lru_cache(maxsize=8)
 def _listed_skills(body: str) -> set[str]:
     """Harbor knows a skill by its folder, which Codex gives after the name that the skill gives itself."""
     listing = body.partition("### Available skills")[2].partition("\n#")[0]

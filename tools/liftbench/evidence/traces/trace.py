@@ -1,14 +1,14 @@
 """The form that every trace is read into."""
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
 
-from pydantic_core import from_json
-
 from liftbench.evidence.model import TraceSource
+from liftbench.evidence.sources import parse_json
 
 MAX_TRACE_BYTES = 64 * 2**20
 MAX_EVENT_BYTES = 8 * 2**20
@@ -89,14 +89,15 @@ def plain_name(name: str) -> str:
 
 def events(data: bytes) -> Iterator[dict[str, Any]]:
     """The objects of a stream that also holds log lines. Only its last line may be cut short, as by a kill."""
-    for line in re.finditer(rb"(?m)^\{.*", data):
-        if line.end() - line.start() > MAX_EVENT_BYTES:
-            raise ValueError("an event is too large")
-        try:
-            yield from_json(line[0])
-        except ValueError:
-            if line.end() < len(data):
-                raise
+    for line in io.BytesIO(data):
+        if line.startswith(b"{"):
+            if len(line) > MAX_EVENT_BYTES:
+                raise ValueError("an event is too large")
+            try:
+                yield parse_json(line)
+            except ValueError:
+                if line.endswith(b"\n"):
+                    raise
 
 
 def text_of(content: Any) -> str:
