@@ -1,10 +1,8 @@
 """What the gateway's tests share: clients of a door, and servers of their own on loopback."""
 
 import asyncio
-import os
 import socket
 from contextlib import asynccontextmanager
-from types import SimpleNamespace
 
 import aiohttp
 from aiohttp import web
@@ -60,19 +58,3 @@ def closed_port():
     held = socket.socket()
     held.bind(("127.0.0.1", 0))
     return held
-
-
-class Shell:
-    """`exec` as a sandbox gives it, on this machine."""
-
-    async def exec(self, command, env=None):
-        process = await asyncio.create_subprocess_exec(
-            "bash", "-c", command, stdout=asyncio.subprocess.PIPE, env=os.environ | (env or {})
-        )
-        try:
-            output, _ = await process.communicate()
-        finally:
-            if process.returncode is None:
-                process.kill()
-                await process.wait()
-        return SimpleNamespace(stdout=output.decode(), return_code=process.returncode)

@@ -9,9 +9,12 @@ from tests.support import tiny
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.exchanges import read_exchanges
 from liftbench.records import GATEWAY_RECORD
+from liftbench.runtime.credentials import ModelEndpoint
 from liftbench.runtime.gateway import Gateway
 from liftbench.runtime.gateway import session as sessions
+from liftbench.runtime.scripted import serve
 from liftbench.runtime.servers import Server
+from liftbench.runtime.wiring import MODEL_URL
 
 TOKEN = "planted-token-0123456789"
 
@@ -132,6 +135,26 @@ async def test_a_sidecar_that_dies_is_a_fault_even_for_a_trial_that_never_called
     async with gateway.trial(tmp_path / "next", servers=[server]) as following:
         assert await value(following, server, "add", a=1, b=1) == 2
     assert following.fault is None
+
+
+async def test_nothing_more_is_spent_on_a_trial_that_has_lost_its_server(gateway, tmp_path):
+    server = tiny_sidecar()
+    async with (
+        serve({}) as model,
+        gateway.trial(tmp_path, servers=[server], model=ModelEndpoint("m", "chat", model.url)) as session,
+        http_client(session) as http,
+    ):
+        await value(session, server, "die")
+        assert (await http.post(f"{MODEL_URL}/v1/chat/completions", json={"model": "m"})).status == 400
+    assert session.fault and not model.requests
+
+
+async def test_a_sidecar_gets_its_variables_and_cannot_show_a_secret_one(gateway, variables, tmp_path):
+    variables |= {"REGION": "north-by-northwest", "API_KEY": TOKEN}
+    sidecar = tiny.sidecar().model_copy(update={"env": {"A": "${REGION}", "B": "${API_KEY}"}})
+    server = Server(name="tiny", url="http://tiny:8000/mcp", sidecar=sidecar)
+    async with gateway.trial(tmp_path, servers=[server]) as session:
+        assert [await value(session, server, "env", name=name) for name in "AB"] == ["north-by-northwest", "[redacted]"]
 
 
 async def test_a_sidecar_that_failed_to_start_is_tried_again(tmp_path):

@@ -58,7 +58,6 @@ class ModelExchange(Timed):
     refused: str | None = Field(None, description="Why the gateway did not forward the request.")
     usage: Usage | None = Field(None, description="Absent when the reply stated none.")
     tools: tuple[str, ...] | None = Field(None, description="The tools offered; absent when as in the line before.")
-    skills: tuple[str, ...] | None = Field(None, description="The skills that the prompt lists; absent likewise.")
     calls: tuple[ToolCall, ...] = ()
 
 

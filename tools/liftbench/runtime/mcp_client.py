@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 import httpx2
+from mcp import Client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
+from mcp.types import Tool, jsonrpc_message_adapter
 
 from liftbench.runtime.gateway.bodies import MAX_BODY_BYTES
 from liftbench.runtime.pipe import Sandbox, open_pipe
@@ -83,6 +84,16 @@ async def over_stdio(
             receiving.cancel()
             sending.cancel()
             await asyncio.gather(receiving, sending, return_exceptions=True)
+
+
+async def list_tools(client: Client) -> list[Tool]:
+    """Every page of the catalogue."""
+    page = await client.list_tools()
+    tools = [*page.tools]
+    while page.next_cursor:
+        page = await client.list_tools(cursor=page.next_cursor)
+        tools += page.tools
+    return tools
 
 
 def _message(line: bytes) -> SessionMessage | Exception:

@@ -7,19 +7,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
-import jq
 from mcp import Client
 from mcp.shared.exceptions import MCPError
-from mcp.types import Tool
 
 from liftbench.errors import InfrastructureError
+from liftbench.evidence.calls import count_calls
+from liftbench.evidence.traces.trace import Call
 from liftbench.exchanges import Exchange, McpExchange
 from liftbench.files import digest_value
 from liftbench.records import Readiness
 from liftbench.runtime.gateway import Gateway
 from liftbench.runtime.gateway.bodies import redact, text
 from liftbench.runtime.gateway.calls import NO_ANSWER
-from liftbench.runtime.mcp_client import ServerEnded, over_socket, over_stdio
+from liftbench.runtime.mcp_client import ServerEnded, list_tools, over_socket, over_stdio
 from liftbench.runtime.pipe import Sandbox, tunnel
 from liftbench.runtime.servers import Probe, Server, as_harbor
 from liftbench.runtime.wiring import Door
@@ -120,11 +120,7 @@ class _Visit:
     async def _converse(self, client: Client) -> str | None:
         """Return how the server differs from its declaration, if it does."""
         self._doing = "tools/list"
-        page = await client.list_tools()
-        tools: list[Tool] = [*page.tools]
-        while page.next_cursor:
-            page = await client.list_tools(cursor=page.next_cursor)
-            tools += page.tools
+        tools = await list_tools(client)
         catalogue = {tool.name: tool.model_dump(mode="json", by_alias=True, exclude_unset=True) for tool in tools}
         self._seen = Readiness(
             status=Infrastructure.READY,
@@ -148,9 +144,9 @@ class _Visit:
         except MCPError as error:
             self._failure = self._failure or (Infrastructure.MISMATCH, f"{self._doing} failed: {text(error)}")
             raise
-        value = result.model_dump(mode="json", by_alias=True, exclude_unset=True)
-        rule = self._server.rules.success or ".isError | not"
-        if jq.compile(f"try ({rule}) catch false").input_value(value).first() is True:
-            return None
-        said = " ".join(" ".join(getattr(part, "text", "") for part in result.content).split())
-        return f"{self._doing} failed: {text(said or value)}"
+        said, name = "\n".join(getattr(part, "text", "") for part in result.content), self._server.name
+        call = Call(probe.tool, probe.arguments, name, said, result.structured_content, bool(result.is_error))
+        # The probe is judged as every trial's calls will be, so a success rule that never holds is caught here.
+        (use,) = count_calls([call], {name: self._server.rules})
+        verdict = "failed" if result.is_error else "gave a result that does not count as a success"
+        return None if use.succeeded else f"{self._doing} {verdict}: {text(' '.join(said.split()))}"

@@ -39,7 +39,7 @@ class Probe(Model):
 class Server(Model):
     """Its texts may hold secrets as the user typed them, so store only what `as_harbor` gives."""
 
-    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,62}$")
+    name: str
     transport: Literal["streamable-http", "sse", "stdio"] = "streamable-http"
     url: str | None = None
     headers: dict[str, str] = Field(default={}, description="Values may hold ${VARIABLE}; only the gateway fills them.")
@@ -57,6 +57,8 @@ class Server(Model):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,62}", self.name, re.ASCII):
+            raise ValueError("agents cannot take this name; use letters, digits, '-', '_' and '.', 63 at most")
         needed, *unused = ("command", "url", "headers") if self.kind == "stdio" else ("url", "command", "args", "env")
         if not getattr(self, needed):
             raise ValueError(f"a {self.transport} server needs {needed!r}; add it")
@@ -72,6 +74,7 @@ class Server(Model):
 
     def _texts(self) -> Iterator[str]:
         yield from (self.url or "", self.command or "", *self.args, *self.headers.values(), *self.env.values())
+        yield from self.sidecar.env.values() if self.sidecar else ()
 
     @property
     def address(self) -> str | None:
@@ -95,15 +98,18 @@ class Server(Model):
         def fill(text: str) -> str:
             return VARIABLE.sub(value, text)
 
+        def environment(owner: Server | Sidecar) -> dict[str, Any]:
+            return {"env": {name: fill(text) for name, text in owner.env.items()}}
+
         url = self.url and fill(self.url)
         headers = {name: fill(text).strip() for name, text in self.headers.items()}
         if url and not is_web_url(url):
             raise InputError(f"the MCP server {self.name!r}: its variables give no http(s):// address; correct them")
         if not all(f"{name}{text}".isprintable() for name, text in headers.items()):
             raise InputError(f"the MCP server {self.name!r}: a header holds a line break or control code; remove it")
-        env = {name: fill(text) for name, text in self.env.items()}
-        launch = {"command": self.command and fill(self.command), "args": tuple(map(fill, self.args)), "env": env}
-        return self.model_copy(update={"url": url, "headers": headers, **launch})
+        launch = {"command": self.command and fill(self.command), "args": tuple(map(fill, self.args))}
+        sidecar = self.sidecar and self.sidecar.model_copy(update=environment(self.sidecar))
+        return self.model_copy(update={"url": url, "headers": headers, "sidecar": sidecar} | launch | environment(self))
 
     def secrets(self, variables: Mapping[str, str]) -> set[str]:
         """The values, named like credentials, that this server is given."""

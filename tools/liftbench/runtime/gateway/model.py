@@ -14,7 +14,7 @@ from liftbench.runtime.gateway.budget import Meter, Tokens
 from liftbench.runtime.gateway.provider import PATHS, Blame, ModelProvider, blame
 from liftbench.runtime.gateway.recorder import Recorder
 from liftbench.runtime.gateway.replies import READERS, Reply
-from liftbench.runtime.gateway.requests import beyond_inference, listed_skills, offered_tools
+from liftbench.runtime.gateway.requests import beyond_inference, offered_tools
 from liftbench.runtime.gateway.upstream import FAILURES, Stream, crossing, describe
 from liftbench.vocabulary import Limit
 
@@ -62,7 +62,7 @@ class ModelRoute:
         self._provider = provider
         self._recorder = recorder
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
-        self._offered: dict[str, tuple[str, ...]] = {}
+        self._offered: tuple[str, ...] | None = None
 
     @property
     def fault(self) -> str | None:
@@ -198,17 +198,14 @@ class ModelRoute:
         elif turn.billable:
             estimate = Tokens(turn.sent_bytes // BYTES_A_TOKEN, turn.received_bytes // BYTES_A_TOKEN)
             self.meter.charge(estimate, estimated=True)
-        offered = {"tools": tuple(offered_tools(turn.body)), "skills": listed_skills(turn.body)}
-        changed = {key: names for key, names in offered.items() if names != self._offered.get(key)}
-        self._offered = offered
+        before, self._offered = self._offered, tuple(offered_tools(turn.body))
         exchange = ModelExchange(
             at=turn.at,
             wire=turn.wire,
             status=turn.status,
             refused=refused,
             usage=usage,
-            tools=changed.get("tools"),
-            skills=changed.get("skills"),
+            tools=None if self._offered == before else self._offered,
             calls=turn.reply.calls(self._recorder.room),
         )
         self._recorder.add(exchange)

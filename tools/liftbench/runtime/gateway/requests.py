@@ -11,8 +11,6 @@ CLIENT_TOOLS = re.compile(
     r"function|custom|namespace|local_shell|apply_patch|tool_search\w*|computer\w*|(bash|text_editor|memory)_\d+"
 )
 PROVIDER_KEYS = ("background", "container", "fallbacks", "mcp_servers", "models", "plugins", "prompt")
-SKILL_LIST = re.compile(r"(?:available skills|skills are available)[^\n]*\n+((?:[^\n]+\n?)+)", re.IGNORECASE)
-SKILL_ENTRY = re.compile(r"^- ([\w.:-]+?)(?::(?: |$)|$)", re.MULTILINE)
 
 
 def blocks(body: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -41,19 +39,6 @@ def offered_tools(body: dict[str, Any]) -> dict[str, dict[str, Any]]:
 def _every_tool(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     for holder in (body, *tables(body.get("input"))):
         yield from _tools(holder)
-
-
-def texts(body: dict[str, Any]) -> Iterator[str]:
-    """The instructions and messages, without what tools returned."""
-    for block in (body, *blocks(body)):
-        if block.get("role") != "tool" and block.get("type") != "tool_result":
-            keys = ("instructions", "system", "input", "content", "text")
-            yield from (block[key] for key in keys if isinstance(block.get(key), str))
-
-
-def listed_skills(body: dict[str, Any]) -> tuple[str, ...]:
-    lists = (found for passage in texts(body) for found in SKILL_LIST.findall(passage))
-    return tuple(dict.fromkeys(name for found in lists for name in SKILL_ENTRY.findall(found)))
 
 
 def beyond_inference(body: dict[str, Any]) -> str | None:

@@ -74,7 +74,10 @@ class Session:
         """An infrastructure failure while the agent worked. The trial's reward then says nothing about the agent."""
         if self._fault or not self._watching:
             return self._fault or self.recorder.fault
-        parts = (*self._routes.values(), *self._routes, self._model, self.recorder)
+        return self._spoiled() or (self._model.fault if self._model else None)
+
+    def _spoiled(self) -> str | None:
+        parts = (*self._routes.values(), *self._routes, self.recorder)
         return next((fault for part in parts if part and (fault := part.fault)), None)
 
     def close_model(self) -> None:
@@ -143,6 +146,9 @@ class Session:
         task = asyncio.current_task()
         if handler is None or task is None or self._closing:
             return web.Response(status=404, text="liftbench gateway: no such host in this trial")
+        # A trial that has lost a server will be run again, so nothing more is spent on it.
+        if handler is self._model and self._spoiled():
+            self.close_model()
         self._requests[task] = request.method
         try:
             if request.headers.get("Expect", "").lower() == "100-continue":

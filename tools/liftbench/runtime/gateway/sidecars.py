@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from aiohttp import ClientSession
 
 from liftbench.project import Sidecar
+from liftbench.runtime.gateway.bodies import redact
 from liftbench.runtime.gateway.upstream import socket_client
 from liftbench.runtime.providers import Service
 
@@ -18,9 +19,10 @@ type StartService = Callable[[str, Sidecar], AbstractAsyncContextManager[Service
 class Instance:
     """One life of a sidecar. A task of its own holds it, so that it can outlast the trial that started it."""
 
-    def __init__(self, name: str, service: Service, http: ClientSession, stop: asyncio.Event) -> None:
+    def __init__(self, name: str, sidecar: Sidecar, service: Service, http: ClientSession, stop: asyncio.Event) -> None:
         self.name = name
         self.http = http
+        self._sidecar = sidecar
         self._service = service
         self._stop = stop
         self._fault: str | None = None
@@ -29,7 +31,8 @@ class Instance:
     def fault(self) -> str | None:
         """Why trials can no longer rely on this instance."""
         if self._fault is None and not self._stop.is_set() and not self._service.alive():
-            last_words = self._service.logs().strip().rpartition("\n")[2][-200:]
+            logs = redact(self._service.logs().encode(errors="replace"), self._sidecar.env.values()).decode()
+            last_words = " ".join(logs.split())[-200:]
             self.retire(f"died: {last_words}" if last_words else "died")
         return self._fault
 
@@ -79,7 +82,7 @@ class Sidecars:
         stop = asyncio.Event()
         try:
             async with self._start(name, sidecar) as service, socket_client(service.socket) as http:
-                started.set_result(Instance(name, service, http, stop))
+                started.set_result(Instance(name, sidecar, service, http, stop))
                 await stop.wait()
         except Exception as error:
             if started.done():

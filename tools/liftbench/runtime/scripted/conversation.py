@@ -11,11 +11,13 @@ from functools import cached_property
 from typing import Any, Literal
 
 from liftbench.runtime.gateway.bodies import table, tables
-from liftbench.runtime.gateway.requests import blocks, listed_skills, offered_tools, texts
+from liftbench.runtime.gateway.requests import blocks, offered_tools
 from liftbench.runtime.scripted.script import Rule, Step
 
 SHELL_TOOLS = ("exec_command", "shell_command", "Bash", "bash", "shell")
-SKILL_TOOLS = ("Skill", "load_skill")
+SKILL_TOOLS = ("Skill", "skill")
+SKILL_LIST = re.compile(r"(?:available skills|skills are available)[^\n]*\n+((?:[^\n]+\n?)+)", re.IGNORECASE)
+SKILL_ENTRY = re.compile(r"^- ([\w.:-]+?)(?::(?: |$)|$)", re.MULTILINE)
 CALL_ID = re.compile(r"call_r(\d+)_s(\d+)(_search)?_")
 
 
@@ -55,7 +57,14 @@ class Conversation:
 
     @cached_property
     def text(self) -> str:
-        return "\n".join(texts(self.body))
+        """The instructions and messages, without what tools returned."""
+        said = (part for part in blocks(self.body) if part.get("role") != "tool" and part.get("type") != "tool_result")
+        keys = ("instructions", "system", "input", "content", "text")
+        return "\n\n".join(part[key] for part in (self.body, *said) for key in keys if isinstance(part.get(key), str))
+
+    @property
+    def skills(self) -> list[str]:
+        return [name for listing in SKILL_LIST.findall(self.text) for name in SKILL_ENTRY.findall(listing)]
 
     def resumed(self) -> Place | None:
         """The place after the last call that has been answered."""
@@ -69,7 +78,7 @@ class Conversation:
             (rule.prompt is None or rule.prompt in self.text)
             and (rule.model is None or rule.model == self.body.get("model"))
             and (rule.tool is None or rule.tool in self.tools)
-            and (rule.skill is None or rule.skill in listed_skills(self.body))
+            and (rule.skill is None or rule.skill in self.skills)
             and (rule.server is None or self._has_server(rule.server))
         )
 
