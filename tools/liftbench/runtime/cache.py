@@ -17,6 +17,7 @@ from pathlib import Path
 from liftbench.project import cache_dir
 
 _HOLDS = ".holds"
+_LOCKS = ".locks"
 _DRAFT = ".draft-"
 _held: set[Path] = set()
 _holding = threading.Lock()
@@ -69,11 +70,14 @@ def entries() -> list[Entry]:
     """Every finished entry. A file with several names counts once, in the first entry that has it."""
     counted: set[int] = set()
     found = []
-    for path in sorted(cache_dir().glob("[!.]*/[!.]*")):
+    # Only what was made here has a maker's lock, so a cache in a folder that holds other things spares them.
+    for lock in sorted(cache_dir().glob(f"*/{_LOCKS}/*")):
+        path = lock.parent.with_name(lock.name)
         with suppress(FileNotFoundError):
+            last_used = path.lstat().st_mtime
             with _unused(path) as unused:
-                last_used = path.lstat().st_mtime
-            found.append(Entry(path.parent.name, path.name, _size(path, counted), last_used, in_use=not unused))
+                in_use = not unused
+            found.append(Entry(path.parent.name, path.name, _size(path, counted), last_used, in_use))
     return found
 
 
@@ -144,7 +148,7 @@ def _offset(path: Path) -> int:
 
 @contextmanager
 def _makers_lock(path: Path) -> Iterator[int]:
-    locks = path.parent / ".locks"
+    locks = path.parent / _LOCKS
     locks.mkdir(parents=True, exist_ok=True)
     with (locks / path.name).open("w") as file:
         yield file.fileno()
@@ -164,11 +168,9 @@ def _draft(path: Path) -> Iterator[Path]:
 
 
 def _remove(path: Path) -> None:
-    if not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
     try:
-        shutil.rmtree(path)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(path)
     except PermissionError:
         # Images hold read-only folders, and files of the user's subordinate ids.
         from liftbench.runtime.embedded.keeper.identity import remove_as_owner

@@ -14,6 +14,7 @@ from liftbench.runtime.embedded.keeper.identity import has_other_users
 from liftbench.runtime.embedded.keeper.messages import Bind
 from liftbench.runtime.embedded.network import CA_BUNDLE, Network, ca_binds, ca_variables
 from liftbench.runtime.embedded.sandbox import Sandbox
+from liftbench.runtime.images import dockerfile
 from liftbench.runtime.images.bases import BASE_COMMAND, BASE_ENV
 from liftbench.runtime.images.image import PATH
 from liftbench.runtime.images.storage import Storage
@@ -50,7 +51,7 @@ async def stand_in(draft: Path, name: str) -> None:
 
 async def build(draft: Path, context: Path, bases: Mapping[str, Storage], subject: object) -> None:
     """Build a context that lies within `draft`. Its RUN steps get the internet through a proxy, and no loopback."""
-    binds, stores = [], []
+    binds, stores, spellings = [], [], dockerfile.spellings(context / "Dockerfile")
     arguments = ["build", "--format=docker", "--pull=never", "--isolation=oci", "--network=host", "--no-hosts"]
     arguments += [
         "--runtime=/builder/bin/runc",
@@ -63,7 +64,9 @@ async def build(draft: Path, context: Path, bases: Mapping[str, Storage], subjec
         binds.append(Bind(str(base.folder), place))
         if base.rootfs:
             binds.append(Bind(str(base.rootfs), f"{place}/overlay/{base.image['layer']}/diff"))
-        arguments.append(f"--build-context={reference}=container-image://{base.image['id']}")
+        # It looks FROM up as it is written, and other references once their variables are filled in.
+        names = {reference, *(spelling for spelling, meaning in spellings.items() if meaning == reference)}
+        arguments += [f"--build-context={name}=container-image://{base.image['id']}" for name in names]
     arguments += [f"--volume={bind.target}:{bind.target}:ro" for bind in ca_binds()]
     arguments += [f"--env={entry}" for entry in build_variables()]
     await _run(draft, [*arguments, f"/draft/{context.relative_to(draft)}"], subject, binds=binds, stores=stores)

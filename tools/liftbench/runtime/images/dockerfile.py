@@ -2,33 +2,40 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from liftbench.files import read_text
 
-_HEREDOC = re.compile(r"""(?<!<)<<-?(["']?)([A-Za-z_]\w*)\1""")
+_HEREDOC = re.compile(r"""\d*<<-?(["']?)([A-Za-z_][\w-]*)\1""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\})")
 _FROM_FLAG = re.compile(r"--from=(\S+)|--mount=(?:\S*,)?from=([^\s,]+)")
 
 
 def references(dockerfile: Path) -> list[str]:
     """Each image that FROM, COPY --from or RUN --mount names, once; stages and `scratch` are none."""
+    return list(dict.fromkeys(spellings(dockerfile).values()))
+
+
+def spellings(dockerfile: Path) -> dict[str, str]:
+    """Those references, each under the words that give it, which may hold variables."""
     arguments: dict[str, str] = {}
-    named, stages = [], {"scratch"}
+    named, stages = {}, {"scratch"}
     for keyword, words in _instructions(dockerfile):
-        flags = " ".join(word for word in words if word.startswith("--"))
-        plain = [word for word in words if not word.startswith("--")]
+        flags = list(takewhile(lambda word: word.startswith("--"), words))
+        plain = words[len(flags) :]
         if keyword == "ARG":
             for name, _, value in (word.partition("=") for word in words):
                 arguments.setdefault(name, _expand(value, arguments))
         elif keyword == "FROM" and plain:
             if (base := _expand(plain[0], arguments)).lower() not in stages:
-                named.append(base)
+                named[plain[0]] = base
             stages.update(alias.lower() for alias in plain[2:3])
         elif keyword in ("COPY", "RUN"):
-            sources = (_expand("".join(found), arguments) for found in _FROM_FLAG.findall(flags))
-            named += [source for source in sources if source.lower() not in stages and not source.isdigit()]
-    return list(dict.fromkeys(named))
+            for spelling in map("".join, _FROM_FLAG.findall(" ".join(flags))):
+                if (source := _expand(spelling, arguments)).lower() not in stages and not source.isdigit():
+                    named[spelling] = source
+    return named
 
 
 def users(dockerfile: Path) -> list[str]:
@@ -45,8 +52,8 @@ def _instructions(dockerfile: Path) -> Iterator[tuple[str, list[str]]]:
             continue
         keyword, *words = text.split()
         yield keyword.upper(), words
-        for _, last in _HEREDOC.findall(text):
-            next((body for body in lines if body.strip() == last), None)
+        for heredoc in filter(None, map(_HEREDOC.fullmatch, words)):
+            next((body for body in lines if body.strip() == heredoc[2]), None)
         text = ""
 
 

@@ -15,9 +15,9 @@ def unpack(archive: int, folder: str) -> None:
         tar.extractall(folder, filter=_replacing)
 
 
-def pack(output: int, path: str) -> None:
+def pack(output: int, path: str, name: str = "top") -> None:
     with open(output, "wb") as file, tarfile.open(fileobj=file, mode="w|", bufsize=2**16) as tar:
-        _add(tar, path, "top")
+        _add(tar, path, name)
 
 
 def make_folders(paths: list[str], empty: bool, open_to_all: bool) -> None:

@@ -149,7 +149,7 @@ class _Keeper:
 
     def _pack_changes(self, output: int) -> None:
         os.fchdir(self._namespaces.scratch)
-        files.pack(output, "upper")
+        files.pack(output, "upper", "changes")
 
     def _mark(self) -> int:
         return os.stat("self/ns/uts", dir_fd=self._namespaces.host_proc).st_ino
