@@ -113,6 +113,13 @@ def test_a_record_for_another_input_does_not_carry_over(checker, tmp_path):
     assert claim_verified(TASK, tmp_path, exchange) == (FALSE_CERTIFICATION, "COMPUTED")
 
 
+def test_a_record_holds_however_integers_are_written(checker, tmp_path):
+    name = "prime-factorisation"
+    primes = [str(prime) for prime in solution(name)["result"]["primes"]]
+    exchange = ask(checker, name, input={"n": int(task_input(name)["n"])}, result={"primes": primes})
+    assert claim_verified(name, tmp_path, exchange) == (FULL, "VERIFIED")
+
+
 def test_a_record_from_an_altered_checker_earns_nothing(tmp_path):
     altered = shutil.copytree(SOURCE, tmp_path / "checker")
     with (altered / "claims.py").open("a") as file:

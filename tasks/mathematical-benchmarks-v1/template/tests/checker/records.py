@@ -27,7 +27,9 @@ def bind(claim: str, data: object, submission: Field) -> dict[str, str]:
 
 
 def _digest(value: object) -> str:
-    return "sha256:" + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    """An integer may be written as a number or as a string, so both have one digest."""
+    canonical = json.dumps(json.loads(json.dumps(value), parse_int=str), sort_keys=True)
+    return "sha256:" + hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def _identity() -> str:
