@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from mcp import Client
@@ -19,7 +18,9 @@ from liftbench.records import Readiness
 from liftbench.runtime.gateway import Gateway
 from liftbench.runtime.gateway.bodies import redact, text
 from liftbench.runtime.gateway.calls import NO_ANSWER
+from liftbench.runtime.gateway.service import PLACE
 from liftbench.runtime.mcp_client import ServerEnded, list_tools, over_socket, over_stdio
+from liftbench.runtime.owners import scratch_folder
 from liftbench.runtime.pipe import Sandbox, tunnel
 from liftbench.runtime.servers import Probe, Server, as_harbor
 from liftbench.runtime.wiring import Door
@@ -38,7 +39,7 @@ async def check(
     visit = _Visit(server, seconds)
     async with AsyncExitStack() as stack:
         # Its door has a record of its own, thrown away with this folder, so no trial counts these calls.
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="liftbench-preflight-", dir="/tmp")))
+        scratch = scratch_folder(PLACE, stack)
         try:
             session = await stack.enter_async_context(gateway.trial(scratch, servers=[server], observer=visit.observe))
         except InfrastructureError as error:

@@ -13,7 +13,7 @@ from liftbench.files import Model, parse, read_json, read_toml
 from liftbench.project import Sidecar
 from liftbench.records import RoutingRules
 
-RELAY_PORT = 8791
+RELAY_PORT = 8789
 VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 SENSITIVE = re.compile("auth|cookie|credential|key|pass|secret|token", re.IGNORECASE)
 TRANSPORTS = {"http": "streamable-http", "streamablehttp": "streamable-http", "sse": "sse", "stdio": "stdio"}

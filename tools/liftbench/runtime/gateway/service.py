@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Self
 
 from aiohttp import web
@@ -25,9 +24,11 @@ from liftbench.runtime.gateway.recorder import Observer, Recorder
 from liftbench.runtime.gateway.session import Session
 from liftbench.runtime.gateway.sidecars import Sidecars, StartService
 from liftbench.runtime.gateway.upstream import Upstreams, host_url
+from liftbench.runtime.owners import dead_owners, scratch_folder
 from liftbench.runtime.servers import Server
 from liftbench.runtime.wiring import CHECKER_HOST
 
+PLACE = "gateway"
 CHECKER_URL = f"http://{CHECKER_HOST}:8000"
 
 
@@ -51,8 +52,9 @@ class Gateway:
     async def __aenter__(self) -> Self:
         self._upstreams = Upstreams(self._proxy)
         self._stack.push_async_callback(self._upstreams.close)
-        # Not under TMPDIR, which may be deeper than a socket's path of about 100 bytes allows.
-        self._doors = Path(self._stack.enter_context(TemporaryDirectory(prefix="liftbench-doors-", dir="/tmp")))
+        # Asking after dead owners removes the doors that killed runs left.
+        list(dead_owners(PLACE))
+        self._doors = scratch_folder(PLACE, self._stack)
         self._sidecars = Sidecars(self._start)
         self._stack.push_async_callback(self._sidecars.close)
         return self
