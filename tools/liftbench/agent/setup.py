@@ -61,7 +61,7 @@ _LOCAL_OPTIONS = {
     "result_characters": 400,
 }
 
-# For Harbor's other agents, best first: Harbor's name of each wire, and its address.
+# Harbor's name of each wire, and its address. An agent that speaks several is given the first.
 _FORMATS: dict[Wire, tuple[str, str]] = {
     "chat": ("openai_chat_completions", f"{MODEL_URL}/v1"),
     "responses": ("openai_responses", f"{MODEL_URL}/v1"),
@@ -141,14 +141,14 @@ def prepare(choice: AgentChoice, variables: Mapping[str, str]) -> PreparedAgent:
 
     This takes the host's model variables out of os.environ, so `variables` must have been read before.
     """
-    from harbor.agents.factory import AgentFactory, agent_config_kwargs
+    from harbor.agents.factory import AgentFactory
     from harbor.utils.env import is_sensitive_env_key
 
     if found := problems(choice, variables):
         raise InputError("\n".join(found))
     config = _config(choice, environ.hand_over(choice.env, variables))
     try:
-        AgentFactory.get_agent_class_from_config(config).preflight(agent_config_kwargs(config), config.env)
+        AgentFactory.get_agent_class_from_config(config).preflight(config.kwargs, config.env)
     except ValueError as error:
         raise InputError(" ".join(str(error).split())) from error
 
@@ -180,7 +180,9 @@ def _config(choice: AgentChoice, env: dict[str, str]) -> "AgentConfig":
         return AgentConfig(
             import_path=known.import_path,
             model_name=model_id(choice.model),
+            # Without both of these, Harbor imports litellm to ask it about the model.
             skip_model_parsing=True,
+            model_api_format=_FORMATS[known.wire][0] if known.program else None,
             kwargs=kwargs | dict(known.kwargs),
             env=env | dict(known.env),
         )

@@ -55,10 +55,7 @@ class Schema:
     """For small models: one call a reply, and as few words around it as will do."""
 
     def instructions(self, tools: Mapping[str, Tool]) -> str:
-        lines = [
-            f"- {name}({', '.join(tool.parameters.get('properties', ()))}): {tool.description.strip().partition('\n')[0]}"
-            for name, tool in tools.items()
-        ]
+        lines = (_summary(name, tool) for name, tool in tools.items())
         return "\n".join(["Reply with one JSON object that calls one of these tools:", *lines, f"- {_FINISH}: Stop."])
 
     def request(self, tools: Mapping[str, Tool]) -> dict[str, Any]:
@@ -92,6 +89,11 @@ def definitions(tools: Mapping[str, Tool]) -> list[dict[str, Any]]:
         {"type": "function", "function": {"name": name, "description": tool.description, "parameters": tool.parameters}}
         for name, tool in tools.items()
     ]
+
+
+def _summary(name: str, tool: Tool) -> str:
+    first_line = tool.description.strip().partition("\n")[0]
+    return f"- {name}({', '.join(tool.parameters.get('properties', ()))}): {first_line}"
 
 
 def _outline(parameters: dict[str, Any]) -> dict[str, Any]:

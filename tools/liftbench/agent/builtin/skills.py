@@ -52,7 +52,7 @@ class Skill:
             examples = _EXAMPLES.validate_python(_load(self.dialogue) or [])
         except (yaml.YAMLError, ValueError) as error:
             raise InputError(
-                f"the skill {self.name}: {DIALOGUE_FILE} must list a task and its steps (tool, arguments, result): {error}"
+                f"the skill {self.name}: {DIALOGUE_FILE} must list tasks, each with its steps: {error}"
             ) from error
         return [
             Dialogue(
@@ -69,7 +69,7 @@ async def find_skills(environment: BaseEnvironment, folder: str | None) -> list[
         return []
     listing = await environment.exec(
         f"for skill in {shlex.quote(folder)}/*; do printf '%s\\0' \"$skill\"; "
-        f"for file in SKILL.md {DIALOGUE_FILE}; do tr -d '\\0\\r' < \"$skill/$file\"; printf '\\0'; done; done 2>/dev/null"
+        f"for file in SKILL.md {DIALOGUE_FILE}; do tr -d '\\0\\r' < \"$skill/$file\"; printf '\\0'; done; done"
     )
     found = (parse_skill(*files) for files in batched((listing.stdout or "").split("\0"), 3) if len(files) == 3)
     return [skill for skill in found if skill]

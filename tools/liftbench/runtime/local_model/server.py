@@ -25,6 +25,8 @@ _MAX_THREADS = 4
 _FLAGS = (
     *("--offline", "--no-ui", "--no-slots", "--device", "none", "--fit", "off", "--no-warmup"),
     *("--temp", "0", "--ctx-size", "8192"),
+    # conda-forge's build has no instructions for half floats, which makes attention on them several times slower.
+    *("--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"),
     # One request at a time, so that a reply does not depend on its neighbours. Each arm's prompt stays cached.
     *("--parallel", "1", "--cache-ram", "1024"),
 )
