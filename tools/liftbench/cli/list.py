@@ -17,7 +17,7 @@ def command(selection: Selection, output: Output) -> None:
     tasks = selection.tasks(Project.find())
     rows = [
         {"id": task.id, "dataset": task.dataset.name, "name": task.name, "path": task.path}
-        | task.metadata.model_dump(exclude={"waive"})
+        | task.metadata.model_dump(include={"kind", "tags", "negative_control", "checker"})
         for task in tasks
     ]
     width = max(len(task.id) for task in tasks)

@@ -72,7 +72,7 @@ def plan_changes(project: Project, ref: str, base_locks: Mapping[str, Path]) -> 
     groups: dict[tuple[Target, str], list[tuple[str, Need]]] = {}
     for path, need in needs:
         if need.target is not None:
-            wider = (
+            wider: Target | None = (
                 "harbor-oracle"
                 if need.dataset in whole
                 else "harbor-check"

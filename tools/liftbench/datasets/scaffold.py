@@ -45,7 +45,7 @@ def _model(dataset: Dataset) -> Path | None:
         return dataset.path / EXAMPLE
     plain = [task for task in dataset.tasks if task.has_solution and not task.needs_checker]
     smallest = min(plain, key=lambda task: sum(len(file.text) for file in task.files.values()), default=None)
-    return smallest and smallest.path
+    return smallest.path if smallest else None
 
 
 def _copy(model: Path, name: str) -> dict[str, File]:

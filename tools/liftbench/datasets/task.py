@@ -57,6 +57,7 @@ class Metadata(Model):
     negative_control: StrictBool = False
     checker: StrictBool = False
     kind: TaskKind = TaskKind.BEHAVIOURAL
+    answer_visibility: str | None = Field(None, description="'public' where the answer is shown on purpose.")
     waive: tuple[str, ...] = Field((), description="Checks whose findings the author has looked at and accepts.")
 
 

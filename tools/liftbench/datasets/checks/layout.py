@@ -1,10 +1,10 @@
 """Checks of a task's layout and of the settings that a fair, offline comparison needs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harbor.models.task.config import NetworkMode
+from harbor.models.task.config import NetworkMode, StepConfig
 from harbor.models.task.verifier_mode import resolve_effective_verifier_env_config
 
 from liftbench.datasets.checks.finding import Problem, line_of
@@ -57,7 +57,8 @@ def checker(task: Task) -> Iterator[Problem]:
 def offline(task: Task) -> Iterator[Problem]:
     config = harbor_config(task)
     open_to = set()
-    for step in config.steps or [None]:
+    steps: Sequence[StepConfig | None] = config.steps or ()
+    for step in steps or [None]:
         verifier = resolve_effective_verifier_env_config(config, step) or config.environment
         for phase, sandbox in (("agent", config.environment), ("verifier", verifier)):
             modes = (getattr(step, phase).network_mode if step else None, getattr(config, phase).network_mode)

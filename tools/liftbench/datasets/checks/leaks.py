@@ -34,7 +34,7 @@ def output_shown(task: Task, outputs: Iterable[File]) -> Iterator[Problem]:
 
 def _as_declared(task: Task, problems: Iterable[Problem]) -> Iterator[Problem]:
     """Some published datasets mark the tasks whose answer they show on purpose. That is only against our policy."""
-    on_purpose = task.config.get("metadata", {}).get("answer_visibility") == "public"
+    on_purpose = task.metadata.answer_visibility == "public"
     return (problem._replace(level="policy") if on_purpose else problem for problem in problems)
 
 

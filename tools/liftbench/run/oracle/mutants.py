@@ -83,7 +83,7 @@ def _changes(path: str, data: bytes) -> Iterator[Mutant]:
 def _leaf(value: Any, end: int, pointer: Pointer) -> Pointer:
     """The place of the first (0) or last (-1) value within `value`."""
     while isinstance(value, dict | list) and value:
-        part = list(value)[end] if isinstance(value, dict) else range(len(value))[end]
+        part: Any = list(value if isinstance(value, dict) else range(len(value)))[end]
         value, pointer = value[part], (*pointer, part)
     return pointer
 

@@ -1,0 +1,90 @@
+"""The Oracle on the shipped dataset, and `check`, `list` and `plan` on projects 1, 10 and 100 times its size."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+DATASET = "mathematical-benchmarks-v1"
+TASK = "graph-counterexample"
+LIFTBENCH = str(Path(sys.executable).with_name("liftbench"))
+HARBOR_LINT = (
+    "import sys; from pathlib import Path; from harbor.lint import lint_task\n"
+    "for task in Path(sys.argv[1]).glob('*/'): lint_task(task)"
+)
+PARSE = "import tomllib; from pathlib import Path\nfor f in Path('tasks').glob('*/*/task.toml'): tomllib.loads(f.read_text())"
+GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.org", "-c", "gc.auto=0"]
+
+
+def seconds(project, *command, repeats=1):
+    def once():
+        started = time.perf_counter()
+        subprocess.run(command, cwd=project, check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - started
+
+    return min(once() for _ in range(repeats))
+
+
+def make_project(folder, count=None):
+    """The shipped dataset; with `count`, that many different tasks made from it."""
+    source, target = ROOT / "tasks" / DATASET, folder / "tasks" / DATASET
+    originals = sorted(path.parent for path in source.glob("[!.]*/task.toml") if path.parent.name != "template")
+    shutil.copytree(source, target)
+    shutil.copy(ROOT / "liftbench.toml", folder)
+    for index in range(len(originals), count or 0):
+        original = originals[index % len(originals)]
+        copy = shutil.copytree(original, target / f"{original.name}-{index}")
+        for name in ("instruction.md", "tests/check.py"):
+            (copy / name).write_text(f"{(copy / name).read_text()}\n# {index}\n")
+        config = (copy / "task.toml").read_text()
+        (copy / "task.toml").write_text(re.sub(r'(?m)^(name = ".*)"', rf'\1-{index}"', config))
+    return len(originals)
+
+
+def row(label, figure, baseline, name):
+    print(f"{label:<44}{figure:8.2f} s   {name} {baseline:.2f} s   ×{figure / baseline:.2f}", flush=True)
+
+
+def oracle(project, size):
+    everything, one = [LIFTBENCH, "oracle", "--check-project", "--unproved"], [LIFTBENCH, "oracle", "--tasks", TASK]
+    seconds(project, LIFTBENCH, "oracle", "--solution-only")
+    row(f"oracle, {size} tasks with mutants, warm images", seconds(project, *everything), 90, "target")
+    row("oracle, nothing changed", seconds(project, *everything, repeats=3), 1, "target")
+    row("oracle, one task with mutants", seconds(project, *one, repeats=3), 3, "target")
+    row("oracle, one task's solution", seconds(project, *one, "--solution-only", repeats=3), 1.5, "target")
+
+
+def paperwork(project, count):
+    for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "tasks"]):
+        seconds(project, *GIT, *command)
+    (project / "tasks" / DATASET / TASK / "tests" / "note").touch()
+    parse = seconds(project, sys.executable, "-c", PARSE, repeats=3)
+    row(f"list, {count} tasks", seconds(project, LIFTBENCH, "list", repeats=3), parse, "parsing each task.toml")
+    status = seconds(project, "git", "status", "--porcelain", repeats=3)
+    row(f"plan, {count} tasks", seconds(project, LIFTBENCH, "plan", "--base=HEAD", repeats=3), status, "git status")
+    row(f"check, {count} tasks", seconds(project, LIFTBENCH, "check"), harbor_lint(project), "Harbor's lint alone")
+
+
+def harbor_lint(project):
+    from liftbench.datasets.content import write_files
+    from liftbench.datasets.discover import select
+    from liftbench.project import Project
+
+    with tempfile.TemporaryDirectory() as plain:
+        for task in select(Project.find(project)):
+            write_files(task.files, Path(plain, task.name))
+        return seconds(project, sys.executable, "-c", HARBOR_LINT, plain)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        size = make_project(Path(scratch))
+        oracle(Path(scratch), size)
+    for count in (size, 10 * size, 1000, 100 * size):
+        with tempfile.TemporaryDirectory() as scratch:
+            make_project(Path(scratch), count)
+            paperwork(Path(scratch), count)

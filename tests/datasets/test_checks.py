@@ -1,0 +1,144 @@
+import json
+
+import pytest
+from tests.datasets.workshop import ANSWER, CONFIG, TASK, write
+
+from liftbench.datasets.checks import check_task
+from liftbench.datasets.discover import select
+from liftbench.run.contracts import check_execution, check_project
+
+COPYING = {"environment/Dockerfile": TASK["environment/Dockerfile"] + "COPY . /app/\n"}
+READS = "import json\nsubmission = json.load(open('/app/answer.txt'))\n"
+KNOWS = {"tests/verify.py": f"EXPECTED = '{ANSWER}'\n"}
+TOLD = TASK["instruction.md"]
+
+
+def schema(answer):
+    return COPYING | {"environment/schema.json": json.dumps({"properties": {"answer": answer}})}
+
+
+FAULTS = [
+    ("schema", "not valid TOML", {"task.toml": "a ="}),
+    ("schema", "'timeout_sec' in [verifier]", {"task.toml": CONFIG.replace("60.0", '"soon"')}),
+    ("schema", "task.toml: No such file", {"task.toml": None}),
+    ("schema", "'metadata'", {"task.toml": "metadata = 3\n" + CONFIG}),
+    ("invalid-task-files", "Missing instruction", {"instruction.md": None}),
+    ("invalid-task-files", "Instruction is empty", {"instruction.md": "\n"}),
+    ("invalid-task-files", "tests/test.sh", {"tests/test.sh": None}),
+    ("encoding", "not UTF-8", {"instruction.md": TOLD.encode("utf-16")}),
+    ("compose", "not valid YAML", {"environment/docker-compose.yaml": "services: ["}),
+    ("visible-answer", "instruction.md:2: shows", KNOWS | {"instruction.md": f"{TOLD}It comes to {ANSWER}."}),
+    ("visible-answer", "the answer, 7", {"tests/expected.txt": "7\n", "instruction.md": TOLD + "The answer is 7."}),
+    ("visible-answer", "environment/hint", KNOWS | COPYING | {"environment/hint": f"{ANSWER}\n"}),
+    ("visible-answer", "copy of solution/solve.sh", COPYING | {"environment/x": TASK["solution/solve.sh"]}),
+    ("unstated-output", "is given /app/answer.txt", {"instruction.md": "Multiply 123456 by 789."}),
+    ("unstated-output", "reads /app/proof.txt", {"tests/verify.py": "open('/app/proof.txt')"}),
+]
+POLICIES = [
+    ("offline", "the agent and the verifier", {"task.toml": CONFIG.replace("no-network", "public")}),
+    ("offline", "the verifier can", {"task.toml": CONFIG + 'network_mode = "public"\n'}),
+    ("shared-verifier", "separate", {"task.toml": CONFIG.replace("separate", "shared")}),
+    ("unpinned-image", "Dockerfile:1", {"environment/Dockerfile": "FROM debian:12\n"}),
+    ("unknown-config-field", "timeout_sec", {"task.toml": CONFIG.replace("timeout_sec", "timout_sec")}),
+    ("solution", "solve.sh: missing", {"solution/solve.sh": None}),
+    ("agent-agnostic", "'Claude Code'", {"instruction.md": TOLD + "You are Claude Code."}),
+    ("agent-agnostic", "CLAUDE.md", {"environment/CLAUDE.md": "x"}),
+    ("checker", "[liftbench.checker]", {"task.toml": CONFIG + "[metadata]\nchecker = true\n"}),
+    ("wrong-answers", "wrong/answer.txt", {"wrong/answer.txt": "1"}),
+    ("unstated-output", "'sha256:'", {"tests/verify.py": READS + "submission['answer'].startswith('sha256:')"}),
+]
+SOUND = [
+    {},
+    KNOWS | {"instruction.md": f"{TOLD}It is one of 12, {ANSWER}, 99."},
+    {"tests/expected.txt": "789\n"},
+    KNOWS | {"environment/server/secret": f"{ANSWER}"},
+    COPYING | {"environment/input.json": "[1, 2]", "solution/input.json": "[1, 2]"},
+    schema({"enum": ["yes", "no"]}),
+    {"tests/verify.py": READS + "submission['answer']\nother = {}\nother['private']"},
+    {"task.toml": CONFIG + '[metadata]\nwaive = ["unpinned-image"]', "environment/Dockerfile": "FROM debian:12\n"},
+]
+
+
+def has(findings, severity, check, text):
+    return any((each.severity, each.check) == (severity, check) and text in each.message for each in findings)
+
+
+def as_a_strangers(shop, tmp_path, changes):
+    (task,) = select(shop.project, [str(write(tmp_path / "theirs/one", TASK | changes))])
+    return check_task(task, shop.project.locked_bases)
+
+
+@pytest.mark.parametrize("changes", SOUND)
+def test_a_sound_task_has_no_finding(shop, changes):
+    assert shop.findings(changes) == []
+
+
+@pytest.mark.parametrize(("check", "text", "changes"), FAULTS)
+def test_a_fault_is_an_error_in_anyones_task(shop, tmp_path, check, text, changes):
+    assert has(shop.findings(changes), "error", check, text)
+    assert has(as_a_strangers(shop, tmp_path, changes), "error", check, text)
+
+
+@pytest.mark.parametrize(("check", "text", "changes"), POLICIES)
+def test_our_policy_is_an_error_in_our_task_and_a_warning_in_other_peoples(shop, tmp_path, check, text, changes):
+    assert has(shop.findings(changes), "error", check, text)
+    theirs = as_a_strangers(shop, tmp_path, changes)
+    assert has(theirs, "warning", check, text)
+    assert {finding.severity for finding in theirs} == {"warning"}
+
+
+def test_a_verifier_that_demands_a_format_which_the_instruction_never_states_fails(shop):
+    findings = shop.findings({"tests/verify.py": READS + "proof = submission.get('answer')\nproof['witness']"})
+    assert has(findings, "error", "unstated-output", "verify.py:4: reads the key 'witness'")
+
+
+@pytest.mark.parametrize("answer", [{"const": 4}, {"enum": ["yes"]}, {"properties": {"x": {"const": 1}}}])
+def test_a_visible_schema_that_holds_the_answer_as_a_constant_fails(shop, answer):
+    assert has(shop.findings(schema(answer)), "error", "visible-answer", "holds 'answer' as a constant")
+
+
+@pytest.mark.parametrize("script", ["solution/solve.sh", "tests/test.sh"])
+def test_check_names_a_script_with_crlf_line_ends(shop, script):
+    findings = shop.findings({script: TASK[script].replace("\n", "\r\n")})
+    assert has(findings, "warning", "line-ends", f"{script}: has CRLF line ends")
+
+
+def test_a_task_of_several_steps_is_checked_step_by_step(shop):
+    steps = {f"steps/{step}/{name}": TASK[name] for step in "ab" for name in ("instruction.md", "solution/solve.sh")}
+    config = CONFIG + '[[steps]]\nname = "a"\n[[steps]]\nname = "b"\n'
+    changes = steps | {"task.toml": config, "instruction.md": None, "solution/solve.sh": None}
+    assert shop.findings(changes) == []
+    assert has(shop.findings(changes | {"steps/b/instruction.md": ""}), "error", "invalid-task-files", "steps/b/")
+
+
+def test_all_findings_come_at_once_however_many_tasks_there_are(shop, cli):
+    for number in range(210):
+        shop.add(f"set/t{number}")
+    shop.add("set/t7", {"task.toml": "a ="})
+    shop.add("set/t209", {"task.toml": CONFIG.replace("no-network", "public"), "solution/solve.sh": None})
+    (shop.root / "tasks/set/t209/solution/solve.sh").unlink()
+    report = json.loads(cli("check", "--json", cwd=shop.root, exit_code=1).stdout)
+    assert report["checked"]["task"] == 210
+    assert sorted((finding["task"], finding["check"]) for finding in report["findings"]) == [
+        ("set/t209", "offline"),
+        ("set/t209", "solution"),
+        ("set/t7", "schema"),
+    ]
+
+
+def test_the_project_check_covers_every_contract_and_the_execution_check_no_task(shop):
+    shop.add(changes={"solution/solve.sh": None})
+    shop.write(
+        {
+            "tasks/set/dataset.toml": '[dataset]\nname = "a/set"\n[liftbnech]\n',
+            "jobs/a.toml": "[run]\ntrails = 1",
+            "benchmarks/config/a.mcp.json": "{",
+            "benchmarks/config/a.compose.yaml": "services: [main]",
+            ".agents/skills/sums/SKILL.md": "---\nname: other\ndescription: Adds.\n---\n",
+            f"snapshots/set/{'0' * 64}.lock.json": "{}",
+        }
+    )
+    execution = {"spec", "mcp-config", "compose"}
+    assert {finding.check for finding in check_execution(shop.project).findings} == execution
+    whole = check_project(shop.project, shop.project.locked_bases)
+    assert {finding.check for finding in whole.findings} == execution | {"solution", "manifest", "skill", "snapshot"}
