@@ -42,10 +42,8 @@ async def added_to_calls(gateway: Gateway, folder: Path, server: Server, model: 
             ("MCP call", server.url, server.address, CALL),
             ("model call, 100 kB", f"{model.base_url}/responses", f"{MODEL_URL}/v1/responses", PROMPT),
         ):
-            pairs = [
-                (await milliseconds(direct, own, body), await milliseconds(door, through, body)) for _ in range(CALLS)
-            ]
-            base, figure = map(median, zip(*pairs, strict=True))
+            base = median([await milliseconds(direct, own, body) for _ in range(CALLS)])
+            figure = median([await milliseconds(door, through, body) for _ in range(CALLS)])
             print(
                 f"{name:20} {figure:5.2f} ms, direct {base:.2f} ms: x{figure / base:.1f}, adds {figure - base:.2f} ms"
             )

@@ -204,7 +204,7 @@ async def test_a_remote_servers_headers_open_only_its_own_address(gateway, tmp_p
         async with serving(moved) as origin:
             server = Server(name="remote", url=f"{origin}/mcp", headers={"X-Api-Key": TOKEN})
             async with gateway.trial(tmp_path, servers=[server]) as session, http_client(session) as http:
-                assert (await http.get(server.address.replace("/mcp", "/admin"))).status == 404
+                assert (await http.get(server.address.removesuffix("mcp") + "admin")).status == 404
                 await http.post(server.address, json=tool_call("add"))
     assert seen == ["/mcp", "/mcp/"]
     assert recorded(session)[0].error == "HTTP 307"

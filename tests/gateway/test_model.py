@@ -11,6 +11,7 @@ from liftbench.errors import InfrastructureError, InputError
 from liftbench.exchanges import ToolCall
 from liftbench.records import GATEWAY_RECORD, Limits, Price, Usage
 from liftbench.runtime.credentials import Key, ModelEndpoint
+from liftbench.runtime.gateway.model import FINAL
 from liftbench.runtime.gateway.provider import PATHS
 from liftbench.runtime.scripted import serve
 from liftbench.runtime.wiring import MODEL_URL, PLACEHOLDER_KEY
@@ -98,7 +99,7 @@ async def test_a_stream_is_passed_on_as_it_comes(gateway, tmp_path):
 async def test_only_inference_on_the_declared_model_is_forwarded(gateway, tmp_path, wire, fields, named):
     async with serve({}) as model, trial(gateway, tmp_path, model.url, wire) as (session, ask):
         reply = await ask(**fields)
-        assert reply.status == 400 and named in (await reply.json())["error"]["message"]
+        assert reply.status == FINAL[wire] and named in (await reply.json())["error"]["message"]
     assert not model.requests and named in recorded(session)[0].refused
     assert (session.fault, session.usage) == (None, Usage())
 
@@ -130,7 +131,7 @@ async def test_an_observer_ends_access_before_the_agent_can_ask_again(gateway, t
         trial(gateway, tmp_path, model.url, wire, observer=lambda line: bool(line.calls)) as (session, ask),
     ):
         assert "ls" in await (await ask(stream=True, tools=[SHELL])).text()
-        assert (await ask()).status == 400
+        assert (await ask()).status == FINAL[wire]
     assert len(model.requests) == 1 and session.stopped and session.fault is None
 
 
@@ -169,7 +170,7 @@ async def test_a_reply_with_no_usage_is_unknown_and_still_counts_towards_the_cap
     script = steps({"say": "x", "tokens": False})
     async with serve(script) as model, trial(gateway, tmp_path, model.url, wire) as (session, ask):
         await (await ask(stream=True, input="word " * 500)).read()
-        assert (await ask()).status == 400
+        assert (await ask()).status == FINAL[wire]
     assert (session.usage, session.limit, recorded(session)[0].usage) == (None, Limit.TOKENS, None)
 
 

@@ -73,6 +73,12 @@ async def test_a_deferred_tool_is_searched_for_and_then_called_in_its_namespace(
     assert (search["type"], call["namespace"], call["name"]) == ("tool_search_call", "mcp__my_math", "math_run")
 
 
+async def test_a_model_that_has_only_javascript_calls_its_tools_from_there(post):
+    own = {"type": "namespace", "name": "functions", "tools": [{"type": "custom", "name": "exec"}]}
+    (call,) = (await post("responses", input=[{"type": "additional_tools", "tools": [own]}]))["output"]
+    assert (call["name"], call["input"]) == ("exec", 'text(await tools.exec_command({"cmd": "one"}));')
+
+
 async def test_a_judge_gets_its_answer_as_text_or_as_the_tool_that_it_forces(post):
     assert await chat(post, [], "grade this") == ['{"score": 3}']
     reply = await post("messages", system="grade", tool_choice={"type": "tool", "name": "verdict"})

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import Field, model_validator
 
 from liftbench.errors import InputError, suggestion
-from liftbench.files import Model, parse, read_json, read_toml
+from liftbench.files import Model, digest_value, parse, read_json, read_toml
 from liftbench.project import Sidecar
 from liftbench.records import RoutingRules
 
@@ -83,7 +83,14 @@ class Server(Model):
             return self.url
         if self.kind == "stdio" and not self.env and not any(map(VARIABLE.search, self._texts())):
             return None
-        return f"http://{_label(self.name)}.mcp.internal:{RELAY_PORT}/mcp"
+        return f"http://{_label(self.name)}.{self._fingerprint()}.mcp.internal:{RELAY_PORT}/mcp"
+
+    def _fingerprint(self) -> str:
+        """Stands for the settings that a job does not store, so that a change to them is drift. Keys may change."""
+        origin, _, query = (self.url or "").partition("?")
+        settings = (*parse_qsl(query), *self.headers.items(), *self.env.items())
+        kept = sorted((name, value) for name, value in settings if not SENSITIVE.search(name))
+        return digest_value([origin.rpartition("@")[2], kept])[-8:]
 
     def filled(self, variables: Mapping[str, str]) -> Self:
         """This server with each ${VARIABLE} replaced. An unset one with no default is an error."""

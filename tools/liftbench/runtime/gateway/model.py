@@ -25,8 +25,8 @@ WIRES |= {"/v1/responses/compact": "responses", COUNT_TOKENS: "messages"}
 MAX_AT_ONCE = 8
 # On the dear side for prose and code, so that a cap binds early rather than never.
 BYTES_A_TOKEN = 3
-# Codex and Claude Code retry every other status, and Harbor takes a 429 for the provider's rate limit.
-FINAL = 400
+# Codex retries any status but 400, and Claude Code retries that one. Harbor would take a 429 for a rate limit.
+FINAL: dict[Wire, int] = {"chat": 400, "responses": 400, "messages": 402}
 
 
 def _error(status: int, message: str) -> web.Response:
@@ -82,9 +82,9 @@ class ModelRoute:
                 return _error(413, str(error))
             turn = _Turn(wire, body, self._recorder.now(), READERS[wire](), recorded=request.path == COUNT_TOKENS)
             if reason := self._closed() or self._forbidden(body):
-                turn.status = FINAL
+                turn.status = FINAL[wire]
                 self._record(turn, refused=reason)
-                return _error(FINAL, reason)
+                return _error(turn.status, reason)
             try:
                 return await self._forward(request, turn)
             finally:
@@ -186,7 +186,7 @@ class ModelRoute:
 
     def _reject(self, reason: str) -> web.Response:
         self.key_rejected, self._lasting_fault = True, reason
-        return _error(FINAL, "the model endpoint did not accept the run's credential")
+        return _error(FINAL[self._provider.endpoint.wire], "the model endpoint did not accept the run's credential")
 
     def _record(self, turn: _Turn, refused: str | None = None) -> None:
         if turn.recorded:

@@ -6,6 +6,7 @@ from typing import Any
 from liftbench.exchanges import ToolCall, Wire
 from liftbench.runtime.gateway.bodies import clip, loads, table, tables, text
 from liftbench.runtime.gateway.budget import Tokens
+from liftbench.runtime.gateway.requests import qualified
 
 
 def _count(usage: Any, key: str) -> int | None:
@@ -78,8 +79,7 @@ class _Responses(Reply):
         self._usage |= table(response.get("usage"))
         for item in tables([message.get("item")] if kind == "response.output_item.done" else response.get("output")):
             if str(item.get("type")).endswith("_call"):
-                name = item.get("name") or item["type"].removesuffix("_call")
-                name = f"{item['namespace']}__{name}" if item.get("namespace") else name
+                name = qualified(item.get("namespace"), item.get("name") or item["type"].removesuffix("_call"))
                 arguments = item.get("arguments", item.get("input", item.get("action")))
                 self._calls[str(item.get("call_id") or item.get("id"))] = name, arguments
 

@@ -22,13 +22,18 @@ def blocks(body: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield from level
 
 
-def _tools(holder: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+def qualified(namespace: Any, name: str) -> str:
+    """A tool's name with its namespace, unless that is the one where an agent keeps its own tools."""
+    return f"{namespace}__{name}" if namespace and namespace != "functions" else name
+
+
+def _tools(holder: dict[str, Any], namespace: str | None = None) -> Iterator[tuple[str, dict[str, Any]]]:
     for tool in tables(holder.get("tools")):
-        name = prefix + text(tool.get("name") or table(tool.get("function")).get("name") or tool.get("type"))
-        if tool.get("type") == "namespace" and not prefix:
-            yield from _tools(tool, f"{name}__")
+        name = text(tool.get("name") or table(tool.get("function")).get("name") or tool.get("type"))
+        if tool.get("type") == "namespace" and namespace is None:
+            yield from _tools(tool, name)
         else:
-            yield name, tool
+            yield qualified(namespace, name), tool
 
 
 def offered_tools(body: dict[str, Any]) -> dict[str, dict[str, Any]]:
