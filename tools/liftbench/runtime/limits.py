@@ -2,6 +2,10 @@
 
 import os
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from asyncio import StreamReader
 
 MAX_PROCESSES = 2048
 MAX_OUTPUT_BYTES = 16 * 2**20
@@ -40,6 +44,11 @@ class Output:
         if (excess := len(self._tail) - self._half) > 0:
             del self._tail[:excess]
             self._dropped += excess
+
+    async def take(self, stream: "StreamReader") -> None:
+        """Add all that a stream gives, until it ends."""
+        while data := await stream.read(2**16):
+            self.add(data)
 
     def text(self) -> str:
         gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""

@@ -191,6 +191,11 @@ class _Host(_Embedded):
     import_path = "liftbench.runtime.host.environment:HostEnvironment"
     isolated = False
 
+    def problems(self) -> list[str]:
+        return [
+            f"host mode maps a task's paths as the embedded sandbox does, and {line}" for line in super().problems()
+        ]
+
     def sweep(self, run_id: str | None = None) -> None:
         from liftbench.runtime.host.leftovers import sweep
 

@@ -10,11 +10,11 @@ from harbor.constants import MAIN_SERVICE_NAME
 from harbor.environments.definition import COMPOSE_FILE_NAME
 from harbor.environments.docker import COMPOSE_BUILD_PATH, COMPOSE_PREBUILT_PATH
 from harbor.environments.docker.compose_env import ComposeInfraEnvVars
-from harbor.models.task.config import EnvironmentConfig, NetworkMode, TaskConfig
+from harbor.models.task.config import EnvironmentConfig, NetworkMode
 from harbor.utils.env import resolve_env_vars
 
 from liftbench.errors import InfrastructureError, InputError, LiftbenchError
-from liftbench.files import parse, read_toml
+from liftbench.runtime.definitions import read_task
 from liftbench.runtime.docker.engine import docker_now, engine
 from liftbench.runtime.docker.images import Build
 
@@ -116,16 +116,18 @@ class Composition:
 
 
 def unsupported(task_dir: Path) -> list[str]:
-    """What the task asks for and Docker cannot give. A separate verifier's Compose file is checked when it starts."""
-    task = parse(TaskConfig, read_toml(task_dir / "task.toml"), task_dir / "task.toml")
-    folder, config = task_dir / "environment", task.environment
-    if config.os != "linux" or config.tpu:
-        return [f"{task_dir}: needs Windows or a TPU, which this provider cannot give; run it with Harbor itself"]
-    modes = {config.network_mode, task.agent.network_mode, task.verifier.network_mode}
-    if not (folder / COMPOSE_FILE_NAME).exists():
-        return []
-    try:
-        composition = Composition.read(folder, config, resolve_env_vars(config.env))
-    except (LiftbenchError, ValueError) as error:
-        return [str(error)]
-    return [] if modes <= {None, NetworkMode.PUBLIC} else composition.ways_out()
+    """What the task asks for and Docker cannot give."""
+    task, sandboxes = read_task(task_dir)
+    phases = {phase.network_mode for part in (task, *(task.steps or ())) for phase in (part.agent, part.verifier)}
+    reasons = []
+    for folder, config in sandboxes:
+        if config.os != "linux" or config.tpu:
+            reasons.append(f"{folder}: needs Windows or a TPU, which this provider cannot give; use Harbor itself")
+        elif (folder / COMPOSE_FILE_NAME).exists():
+            try:
+                composition = Composition.read(folder, config, resolve_env_vars(config.env))
+            except (LiftbenchError, ValueError) as error:
+                reasons.append(str(error))
+            else:
+                reasons += composition.ways_out() if {config.network_mode, *phases} - {None, NetworkMode.PUBLIC} else []
+    return list(dict.fromkeys(reasons))

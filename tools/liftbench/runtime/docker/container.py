@@ -9,11 +9,10 @@ from contextlib import asynccontextmanager, suppress
 from typing import IO
 
 from liftbench.errors import InfrastructureError
-from liftbench.runtime.docker.engine import ANSWER_SECONDS, docker, flags, run_attached
+from liftbench.runtime.docker.engine import ANSWER_SECONDS, docker, run_attached, variable_flags
 from liftbench.runtime.limits import Output
 from liftbench.runtime.marks import Marks
 
-_KILLED = 137
 _MEMORY_EVENTS = "cat /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; :"
 _ENGINE_FAILED = re.compile(
     r"Error response from daemon: |Error: No such container|Cannot connect to the Docker daemon"
@@ -23,7 +22,6 @@ _ENGINE_FAILED = re.compile(
 class Container:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.out_of_memory = False
         self._marks = Marks()
 
     async def run(
@@ -31,23 +29,28 @@ class Container:
     ) -> tuple[int, str, str]:
         """A command's exit code and output. Cancelling ends its whole tree, which Docker alone would leave running."""
         marked, ending = self._marks.mark(command)
-        options = [*flags("env", env), *([f"--workdir={cwd}"] if cwd else []), *([f"--user={user}"] if user else [])]
+        options = [f"--{name}={value}" for name, value in (("workdir", cwd), ("user", user)) if value]
         stdout, stderr = Output(), Output()
         try:
-            code = await run_attached(["exec", *options, self.name, "bash", "-c", marked], stdout, stderr)
+            with variable_flags(env) as (variables, stdin):
+                arguments = ["exec", *variables, *options, self.name, "bash", "-c", marked]
+                code = await run_attached(arguments, stdout, stderr, stdin)
         except asyncio.CancelledError:
             with suppress(InfrastructureError, TimeoutError):
                 await self._as_root(ending)
             raise
         if code and _ENGINE_FAILED.match(stderr.text()) and not await self._is_running():
             raise InfrastructureError(f"the sandbox has ended unexpectedly: {stderr.text().strip()}")
-        if code == _KILLED and not self.out_of_memory:
-            with suppress(InfrastructureError, TimeoutError):
-                self.out_of_memory = bool(re.search(r"oom_kill [1-9]", await self._as_root(_MEMORY_EVENTS)))
         return code, stdout.text(), stderr.text()
 
     async def end_commands(self) -> None:
         await self._as_root(self._marks.end_all)
+
+    async def ran_out_of_memory(self) -> bool:
+        """Older engines note this only of a container's first process, so the control group itself is asked."""
+        with suppress(InfrastructureError, TimeoutError):
+            return bool(re.search(r"oom_kill [1-9]", await self._as_root(_MEMORY_EVENTS)))
+        return False
 
     async def put(self, folder: str, archive: IO[bytes]) -> None:
         try:

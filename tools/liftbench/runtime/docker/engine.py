@@ -6,13 +6,14 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from liftbench.errors import InfrastructureError, InputError, LiftbenchError
+from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import digest_value
 from liftbench.runtime.limits import Output
 
@@ -20,6 +21,7 @@ BUILD_MODE = "HARBOR_ORACLE_DOCKER_BUILD_MODE"
 ANSWER_SECONDS = 30
 _FIRST_BUILDKIT_ENGINE = 23
 _ERROR_LINES = 20
+_LONGEST_VALUE = 8000
 _PROXY_NAMES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
 
 
@@ -81,8 +83,6 @@ def problems() -> list[str]:
     except InfrastructureError as error:
         cause = str(error).splitlines()[0].rstrip(".")
         return [f"no Docker engine answers ({cause}); install and start Docker, or point DOCKER_HOST at one"]
-    except LiftbenchError as error:
-        return [str(error)]
     return []
 
 
@@ -134,16 +134,12 @@ async def spawn(
     )
 
 
-async def run_attached(arguments: Sequence[str], stdout: Output, stderr: Output) -> int:
+async def run_attached(arguments: Sequence[str], stdout: Output, stderr: Output, stdin: IO[bytes] | None = None) -> int:
     """The exit code of a command whose output is a container's, and so may have no end."""
-
-    async def copy(stream: asyncio.StreamReader | None, output: Output) -> None:
-        while stream and (data := await stream.read(2**16)):
-            output.add(data)
-
-    process = await spawn(*arguments)
+    process = await spawn(*arguments, stdin=stdin or subprocess.DEVNULL)
+    assert process.stdout and process.stderr
     try:
-        await asyncio.gather(copy(process.stdout, stdout), copy(process.stderr, stderr))
+        await asyncio.gather(stdout.take(process.stdout), stderr.take(process.stderr))
         return await process.wait()
     finally:
         await end(process)
@@ -155,6 +151,16 @@ async def end(process: asyncio.subprocess.Process) -> None:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         await process.communicate()
+
+
+@contextmanager
+def variable_flags(values: Mapping[str, str]) -> Iterator[tuple[list[str], IO[bytes]]]:
+    """Flags that set a container's variables, and the standard input that keeps secrets among them out of `ps`."""
+    lines = {key: value for key, value in values.items() if value.isprintable() and len(value) < _LONGEST_VALUE}
+    with tempfile.TemporaryFile() as file:
+        file.write("".join(f"{key}={value}\n" for key, value in lines.items()).encode())
+        file.seek(0)
+        yield ["--env-file=/dev/stdin", *flags("env", {key: values[key] for key in values.keys() - lines})], file
 
 
 def flags(name: str, values: Mapping[str, str]) -> list[str]:

@@ -109,11 +109,11 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
         await lifecycle.create(
             *("run", "--detach", f"--name={self._container.name}", f"--network={network}", "--stop-signal=KILL"),
             *flags("label", lifecycle.labels(self._keeps)),
-            *flags("env", without_client_proxies() | self._network.variables | self._startup_env()),
             *lifecycle.limit_flags(self.resources),
             *map(lifecycle.mount_flag, [*self._host_mounts, *self._own_mounts()]),
             image.name,
             *_IDLE,
+            variables=self._network.variables | self._startup_env(),
         )
         return {MAIN_SERVICE_NAME: image}
 
@@ -181,7 +181,7 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
     async def stop(self, delete: bool) -> None:
         async with self._stack:
             record, self._record = self._record, None
-            if record and self._container.out_of_memory:
+            if record and not self.is_verifier and await self._container.ran_out_of_memory():
                 self.write_record(record.model_copy(update={"out_of_memory": True}))
             if record and self._keeps:
                 with suppress(InfrastructureError):
@@ -191,6 +191,7 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
     @override
     async def _run(self, command: str, cwd: str | None, env: dict[str, str], user: str | None) -> ExecResult:
         code, stdout, stderr = await self._container.run(command, cwd, self._network.variables | env, user)
+        self._network.check()
         return ExecResult(stdout=stdout or None, stderr=stderr or None, return_code=code)
 
     @override

@@ -18,15 +18,12 @@ from liftbench.runtime import programs
 from liftbench.runtime.destinations import PUBLIC
 from liftbench.runtime.docker.bases import ensure_image, import_files, locked_base
 from liftbench.runtime.docker.engine import builder, docker, flags, run_builder, without_client_proxies
+from liftbench.runtime.docker.recipe import adapt, runs_commands
 from liftbench.runtime.docker.relay import open_proxy, open_relay
 from liftbench.runtime.egress import proxy_variables
 from liftbench.runtime.embedded.network import CA_BUNDLE, PROXY_PORT, ca_binds, ca_variables
 from liftbench.runtime.images import dockerfile
 from liftbench.runtime.images.image import build_digest
-
-_FROM = re.compile(r"(?im)^[ \t]*FROM[ \t]+(?:--\S+[ \t]+)*(?P<base>\S+)(?:[ \t]+AS[ \t]+(?P<stage>\S+))?[ \t]*$")
-_NAMES_AN_IMAGE = r"(?im)^([ \t]*(?:FROM|ARG|COPY|RUN[ \t]+--mount)\b.*?[ \t=\"']){}(?=[\s,\"']|$)"
-_RUNS = re.compile(r"(?im)^[ \t]*RUN\s")
 
 _pulled: dict[tuple[str, bool], "Image"] = {}
 
@@ -100,13 +97,10 @@ async def _build(build: Build, locked_bases: Mapping[str, str], rebuild: bool) -
             # A copy of exactly what was digested, so that neither litter nor a umask reaches the image.
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             await asyncio.to_thread(write_files, files, folder / "context")
-            text, args = _on_locked_bases(recipe, locked, folder / "Dockerfile"), dict(build.args)
-            if _RUNS.search(text):
-                text, args = (
-                    await _trusting_host_certificates(text, {*bases, *locked.values()}),
-                    await _proxy_arguments(stack) | args,
-                )
-            (folder / "Dockerfile").write_text(text)
+            opening, args = [], dict(build.args)
+            if runs_commands(recipe):
+                opening, args = await _certificate_lines(), await _proxy_arguments(stack) | args
+            adapt(recipe, folder / "Dockerfile", locked, opening)
             options = [f"--tag={name}", f"--file={folder / 'Dockerfile'}", *flags("build-arg", args)]
             options += [f"--target={build.target}"] if build.target else []
             options += ["--no-cache"] if rebuild else []
@@ -119,34 +113,13 @@ async def _build(build: Build, locked_bases: Mapping[str, str], rebuild: bool) -
     return Image(name, digest, {reference: base.bases[reference] for reference, base in bases.items()})
 
 
-def _on_locked_bases(recipe: Path, locked: Mapping[str, str], scratch: Path) -> str:
-    """The Dockerfile with our names for locked bases. Tagging one as its reference would replace the user's image."""
-    text = read_text(recipe)
-    for reference, name in locked.items():
-        text = re.sub(_NAMES_AN_IMAGE.format(re.escape(reference)), rf"\g<1>{name}", text)
-    scratch.write_text(text)
-    if missed := set(dockerfile.references(scratch)) & set(locked):
-        raise InputError(f"{recipe}: puts the locked base {min(missed)} together from parts; write it out whole")
-    return text
-
-
-async def _trusting_host_certificates(text: str, bases: set[str]) -> str:
-    """Give each stage the bundle that SSL_CERT_FILE names. The classic builder can only copy it in."""
+async def _certificate_lines() -> list[str]:
+    """What gives a stage's RUN steps the bundle that SSL_CERT_FILE names."""
     if "SSL_CERT_FILE" not in os.environ or not (binds := ca_binds()):
-        return text
+        return []
     bundle = Path(binds[0].source).resolve()
     holder = await ensure_image(digest_file(bundle), lambda name: import_files(name, {"bundle": bundle}))
-    lines = [
-        f"COPY --from={holder} /bundle {CA_BUNDLE}",
-        *(f"ARG {key}={path}" for key, path in ca_variables().items()),
-    ]
-    known = bases | {found["stage"] for found in _FROM.finditer(text)}
-
-    def extended(found: re.Match[str]) -> str:
-        # A line of a here-document can look like FROM, but names no image or stage.
-        return "\n".join([found[0], *lines]) if found["base"] in known or "$" in found["base"] else found[0]
-
-    return _FROM.sub(extended, text)
+    return [f"COPY --from={holder} /bundle {CA_BUNDLE}", " ".join(["ARG", *map("=".join, ca_variables().items())])]
 
 
 async def _proxy_arguments(stack: AsyncExitStack) -> dict[str, str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from liftbench.errors import InfrastructureError
-from liftbench.runtime.docker.engine import docker, docker_now, engine
+from liftbench.runtime.docker.engine import docker, docker_now, engine, variable_flags, without_client_proxies
 from liftbench.runtime.limits import Resources
 from liftbench.runtime.owners import dead_owners, owner
 from liftbench.runtime.wiring import WIRING
@@ -49,13 +49,14 @@ def mount_flag(mount: Mapping[str, Any]) -> str:
     return f"--mount={row.getvalue()}"
 
 
-async def create(*arguments: str) -> None:
+async def create(verb: str, *arguments: str, variables: Mapping[str, str]) -> None:
     """`docker run` or `create`. When cancelled it still finishes, or the removal that follows would come too soon."""
-    creating = asyncio.ensure_future(docker(*arguments))
-    try:
-        await asyncio.shield(creating)
-    finally:
-        await asyncio.wait([creating])
+    with variable_flags(without_client_proxies() | dict(variables)) as (options, stdin):
+        creating = asyncio.ensure_future(docker(verb, *options, *arguments, stdin=stdin))
+        try:
+            await asyncio.shield(creating)
+        finally:
+            await asyncio.wait([creating])
 
 
 async def remove(name: str) -> None:

@@ -25,6 +25,7 @@ class Network:
         self._routes = dict.fromkeys(door.ports, door.socket) if door else {}
         self._egress: Egress | None = None
         self._isolated = False
+        self._relays: list[Relay] = []
 
     async def isolate(self, policies: Sequence[NetworkPolicy], services: Sequence[str] = ()) -> str:
         """The network mode that gives a container a loopback and nothing else. The first policy then applies."""
@@ -50,6 +51,13 @@ class Network:
             await self.join()
         self._apply(policy)
 
+    def check(self) -> None:
+        """Raise if a relay has died, since what failed for want of it is not the agent's result."""
+        if any(relay.running.done() for relay in self._relays):
+            # Said once, so that the trial's logs can still be collected.
+            self._relays.clear()
+            raise InfrastructureError("the sandbox lost its relay to the gateway")
+
     def _apply(self, policy: Policy) -> None:
         if self._egress:
             self._egress.set_policy(policy)
@@ -60,4 +68,5 @@ class Network:
 
     async def _relay(self, network: str, hosts: Sequence[str] = ()) -> Relay:
         routes, self._routes = self._routes, {}
-        return await self._stack.enter_async_context(open_relay(routes, network=network, hosts=hosts))
+        self._relays.append(await self._stack.enter_async_context(open_relay(routes, network=network, hosts=hosts)))
+        return self._relays[-1]

@@ -43,7 +43,7 @@ class Relay:
 async def open_relay(
     routes: Mapping[int, Path], *, network: str = "none", hosts: Iterable[str] = (), name: str | None = None
 ) -> AsyncIterator[Relay]:
-    """Lead each port in `routes` to its unix socket: on the loopback, or on the relay's address if it is on a bridge."""
+    """Lead each port in `routes` to its unix socket: on the loopback, or on a bridge at the relay's own address."""
     name = name or new_name("relay")
     process = await spawn(
         # With no log driver, what passes through is stored nowhere. The relay ends and goes when its input closes.

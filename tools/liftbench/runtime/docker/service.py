@@ -11,7 +11,7 @@ from liftbench.errors import InfrastructureError
 from liftbench.project import Sidecar
 from liftbench.runtime.destinations import PUBLIC
 from liftbench.runtime.docker import lifecycle
-from liftbench.runtime.docker.engine import engine, flags, run_attached, without_client_proxies
+from liftbench.runtime.docker.engine import engine, flags, run_attached
 from liftbench.runtime.docker.images import obtain
 from liftbench.runtime.docker.relay import Relay, open_proxy, open_relay
 from liftbench.runtime.egress import proxy_variables
@@ -53,11 +53,11 @@ async def start_service(
         await lifecycle.create(
             *("create", f"--name={name}", f"--network={relay.network}", "--log-driver=none"),
             *flags("label", lifecycle.labels()),
-            *flags("env", without_client_proxies() | outward | sidecar.env),
             *lifecycle.limit_flags(resources(sidecar.memory_mb)),
             *(lifecycle.mount_flag(lifecycle.read_only(*bind[:2])) for bind in ca_binds() if sidecar.network),
             image.name,
             *sidecar.command,
+            variables=outward | sidecar.env,
         )
         running = asyncio.create_task(run_attached(["start", "--attach", name], output, output))
         stack.push_async_callback(asyncio.wait, [running])

@@ -100,7 +100,7 @@ class HostEnvironment(SandboxEnvironment):
 
     async def _copy_task_files(self, image: Image) -> set[Path]:
         """Copy the image's working folder and all that it has outside the system's folders, and return those paths."""
-        paths = {Path("/", name) for layer in image.layers for name in os.listdir(layer) if name not in SYSTEM}
+        paths = {Path("/", name) for layer in image.layers for name in os.listdir(layer) if not SYSTEM.fullmatch(name)}
         paths |= {Path(self._cwd)} - {Path("/")}
         sandbox = await Sandbox.start(image.layers, self.resources)
         try:

@@ -1,11 +1,10 @@
 """The machine as a host-mode command sees it: all of its own folders, and a scratch folder at the task's paths."""
 
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-SYSTEM = frozenset(
-    ["bin", "boot", "dev", "etc", "home", "lib", "lib32", "lib64", "libx32", "media", "mnt", "opt", "proc", "root", "run", "sbin", "srv", "sys", "usr", "var"]
-)
+SYSTEM = re.compile(r"s?bin|boot|dev|etc|home|lib(32|64|x32)?|media|mnt|opt|proc|root|run|srv|sys|usr|var")
 """What an image has at its top that the machine's own folders stand in for."""
 
 

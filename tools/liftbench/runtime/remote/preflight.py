@@ -4,15 +4,15 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
-from liftbench.files import parse, read_toml
+from harbor.environments.factory import EnvironmentFactory
+from harbor.models.environment_type import EnvironmentType
+
+from liftbench.runtime.definitions import read_task
 from liftbench.runtime.destinations import means_loopback
 from liftbench.runtime.images import dockerfile
 
 
 def problems(provider: str) -> list[str]:
-    from harbor.environments.factory import EnvironmentFactory
-    from harbor.models.environment_type import EnvironmentType
-
     found = []
     if find_spec(provider) is None:
         found.append(f"the library for {provider} is missing; install it with `pip install 'harbor[{provider}]'`")
@@ -24,14 +24,10 @@ def problems(provider: str) -> list[str]:
 
 
 def unsupported(provider: str, task_dir: Path) -> list[str]:
-    from harbor.models.task.config import TaskConfig
-
-    task = parse(TaskConfig, read_toml(task_dir / "task.toml"), task_dir / "task.toml")
-    sides = {"environment": task.environment, "tests": task.verifier.environment}
     return [
-        f"{task_dir / folder}: {provider} cannot pull {reference}, which is on this machine; push it to a registry"
-        for folder, config in sides.items()
-        for reference in images_of(task_dir / folder, config.docker_image if config else None)
+        f"{folder}: {provider} cannot pull {reference}, which is on this machine; push it to a registry"
+        for folder, config in read_task(task_dir)[1]
+        for reference in images_of(folder, config.docker_image)
         if _is_local(reference)
     ]
 

@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import shlex
+import signal
 import subprocess
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
@@ -18,14 +19,22 @@ import h11
 
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.runtime.destinations import means_loopback
+from liftbench.runtime.limits import Output
 from liftbench.runtime.link import upgrade
 
 COMMAND, URL, PORT = "LIFTBENCH_TUNNEL_COMMAND", "LIFTBENCH_TUNNEL_URL", "LIFTBENCH_TUNNEL_PORT"
 START_SECONDS = 60
 _GREETING_SECONDS = 10
+_PRINTED_ADDRESS = re.compile(r"^[ \t]*(https?://[\w.:/-]+)\s*\n", re.MULTILINE)
 _WEBSOCKET_GUID = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-# The pipe closes however this process ends, so even SIGKILL takes the tunnel down.
-_WHILE_WE_LIVE = 'trap : TERM; "$@" </dev/null & read -r _; kill -TERM 0; (sleep 5; kill -KILL 0) >&- 2>&- & wait "$!"'
+# The pipe closes however this process ends, so even SIGKILL takes the tunnel down. Each kill is of this shell's group.
+_WHILE_WE_LIVE = """
+trap : TERM
+exec 3<&0
+(trap '' TERM; read -r _ <&3; kill -TERM 0; sleep 5; kill -KILL 0) >/dev/null 2>&1 &
+"$@" </dev/null 3<&-
+echo "(exit code $?)"
+"""
 
 type Guest = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
@@ -132,11 +141,13 @@ async def open_tunnel() -> AsyncIterator[None]:
         except OSError as error:
             raise InfrastructureError(f"{PORT}: port {settings.port} is taken; free it or name another") from error
         stack.callback(server.close)
-        said = bytearray()
+        command = None
         if settings.command:
             port = str(server.sockets[0].getsockname()[1])
-            await stack.enter_async_context(_running([word.replace("{port}", port) for word in settings.command], said))
-        tunnel.url = await _working_address(tunnel, settings, said)
+            command = await stack.enter_async_context(
+                _running([word.replace("{port}", port) for word in settings.command])
+            )
+        tunnel.url = await _working_address(tunnel, settings.url, command)
         Tunnel.current = tunnel
         try:
             yield
@@ -144,42 +155,50 @@ async def open_tunnel() -> AsyncIterator[None]:
             Tunnel.current = None
 
 
-async def _working_address(tunnel: Tunnel, settings: Settings, said: bytearray) -> str:
+@dataclass(frozen=True)
+class _Command:
+    output: Output
+    running: asyncio.Task[None]
+
+
+async def _working_address(tunnel: Tunnel, given: str | None, command: _Command | None) -> str:
     """The given address, or else one that the command prints alone on a line, once it leads here."""
     failure = f"the command printed no address on a line of its own, and {URL} is not set"
     with suppress(TimeoutError):
-        async with asyncio.timeout(START_SECONDS if settings.command else _GREETING_SECONDS):
+        async with asyncio.timeout(START_SECONDS if command else _GREETING_SECONDS):
             while True:
-                printed = re.findall(r"^\s*(https?://[\w.:/-]+)\s*\n", said.decode(errors="replace"), re.MULTILINE)
-                for url in [settings.url] if settings.url else filter(_is_private, printed):
+                said = command.output.text() if command else ""
+                if command and command.running.done():
+                    last = " ".join(said.strip().splitlines()[-3:])
+                    raise InfrastructureError(f"{COMMAND} ended, and must last as long as the run: {last}")
+                for url in [given] if given else filter(_is_private, _PRINTED_ADDRESS.findall(said)):
                     try:
                         await tunnel.check(url)
                     except (OSError, EOFError) as error:
                         failure = f"{url}: {str(error) or 'no answer'}"
                     else:
                         return url
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(0.1)
     raise InfrastructureError(f"the tunnel does not lead to this machine ({failure}); check {COMMAND} and {URL}")
 
 
 @asynccontextmanager
-async def _running(command: list[str], said: bytearray) -> AsyncIterator[None]:
+async def _running(words: list[str]) -> AsyncIterator[_Command]:
     process = await asyncio.create_subprocess_exec(
-        *("sh", "-c", _WHILE_WE_LIVE, "tunnel", *command),
+        *("sh", "-c", _WHILE_WE_LIVE, "tunnel", *words),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
     )
     assert process.stdin and process.stdout
-
-    async def listen(output: asyncio.StreamReader) -> None:
-        while data := await output.read(2**16):
-            said.extend(data[: max(0, 2**16 - len(said))])
-
-    listening = asyncio.create_task(listen(process.stdout))
+    output = Output(2**16)
+    command = _Command(output, asyncio.create_task(output.take(process.stdout)))
     try:
-        yield
+        yield command
     finally:
         process.stdin.close()
-        await listening
+        await asyncio.wait([command.running], timeout=_GREETING_SECONDS)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        await process.wait()

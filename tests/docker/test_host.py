@@ -1,0 +1,102 @@
+import asyncio
+import os
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+from tests.conformance.bench import DOCKERFILE, Bench, eventually, record_of, sh, sleepers, unique_seconds
+from tests.conformance.test_isolation import ask, door_wiring
+from tests.conftest import ROOT
+from tests.support.lab import HELPED, Lab
+
+from liftbench.runtime.scripted import running
+from liftbench.runtime.wiring import MODEL_URL
+
+KILLED_RUN = """
+import asyncio, os, pathlib, sys
+from tests.conformance.bench import Bench
+
+async def main(folder, seconds):
+    async with Bench("host", pathlib.Path(folder)).sandbox() as sandbox:
+        await sandbox.exec(f"setsid env -i sleep {seconds} &")
+        os._exit(0)
+
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench("host", tmp_path)
+
+
+@pytest.mark.parametrize("separate", [True, False], ids=["separate", "shared"])
+async def test_an_ordinary_task_works_and_writes_nothing_at_its_paths_on_the_host(bench, separate):
+    mark = f"mark-{os.urandom(4).hex()}"
+    files = {"environment/Dockerfile": DOCKERFILE + "COPY input /app/\nCOPY input /data/\n", "environment/input": "21"}
+    places = ("/app", "/data", "/logs/agent", "/tmp", "/new")
+    solution = f"mkdir /new; for p in {' '.join(places)} ~; do touch $p/{mark} || exit; done; "
+    solution += "echo $(($(cat input) + $(cat /data/input))) > /app/answer"
+    result, folder = await bench.trial(bench.task(solution, separate=separate, files=files))
+    assert result.verifier_result.rewards == {"reward": 1}
+    assert (folder / "agent" / mark).exists()
+    assert not [place for place in (*places, Path.home()) if Path(place, mark).exists()]
+    assert (record_of(folder).provider, record_of(folder).isolated) == ("host", False)
+
+
+async def test_the_agent_has_the_machines_programs_variables_and_network(bench, monkeypatch):
+    monkeypatch.setenv("OF_THE_HOST", "mine")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        async with bench.sandbox() as sandbox:
+            assert await sh(sandbox, "echo $OF_THE_HOST $FROM_IMAGE $PWD") == "mine image /app"
+            assert await sh(sandbox, "cat /etc/os-release") == Path("/etc/os-release").read_text().strip()
+            await sh(sandbox, f"</dev/tcp/127.0.0.1/{server.getsockname()[1]}")
+
+
+async def test_trials_side_by_side_each_have_their_own_door(bench):
+    async with door_wiring(bench) as wiring, bench.sandbox(wiring=wiring) as one, bench.sandbox(wiring=wiring) as two:
+        models = [await sh(sandbox, "echo $URL", env={"URL": MODEL_URL}) for sandbox in (one, two)]
+        assert models[0] != models[1]
+        assert await sh(one, ask("calculator", 8000)) == "HELLO"
+        assert await sh(two, ask(*models[1].removeprefix("http://").split(":"))) == "HELLO"
+
+
+@pytest.mark.extended
+async def test_another_user_of_the_machine_cannot_use_the_door(bench):
+    async with door_wiring(bench) as wiring, bench.sandbox(wiring=wiring) as sandbox:
+        knock = ask(*(await sh(sandbox, f"echo {MODEL_URL}")).removeprefix("http://").split(":"))
+        answers = []
+        for user in (0, 65534):
+            process = await asyncio.create_subprocess_exec("bash", "-c", knock, user=user, stdout=-1, stderr=-3)
+            answers.append((await process.communicate())[0])
+    assert answers == [b"HELLO\n", b""]
+
+
+async def test_a_timeout_and_the_end_of_a_trial_each_end_their_own_processes(bench):
+    doomed, later = unique_seconds(), unique_seconds()
+    async with bench.sandbox() as sandbox:
+        await sh(sandbox, f"sleep {later} &")
+        with pytest.raises(RuntimeError, match="timed out"):
+            await sandbox.exec(f"(setsid env -i sleep {doomed} &); sleep {doomed}", timeout_sec=1)
+        assert sleepers(later) and not sleepers(doomed)
+    assert not sleepers(later)
+
+
+async def test_a_sweep_ends_what_a_dead_run_left(bench):
+    seconds = unique_seconds()
+    await (
+        await asyncio.create_subprocess_exec(sys.executable, "-c", KILLED_RUN, bench.folder, seconds, cwd=ROOT)
+    ).wait()
+    bench.provider.sweep()
+    await eventually(lambda: not sleepers(seconds))
+
+
+def test_a_run_says_first_that_it_was_not_isolated(cli, tmp_path):
+    lab = Lab.create(tmp_path, tasks=1)
+    with running({"rules": HELPED}) as model:
+        cli("run", lab.spec, "--execute", "--provider=host", cwd=tmp_path, env=model.variables)
+    comparison = lab.comparison()
+    assert (comparison["grade"], comparison["correctness"]["lift"]) == ("DEVELOPMENT", 1)
+    report = cli("compare", lab.job("control"), lab.job("treatment"), cwd=tmp_path).stdout
+    assert "not isolated" in report.splitlines()[0].lower()

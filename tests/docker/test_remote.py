@@ -1,0 +1,152 @@
+"""The remote providers' preflight and tunnel. No service is contacted: Harbor's own Docker plays the remote one."""
+
+import asyncio
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+from tests.conformance.bench import Bench, eventually, record_of, write
+from tests.conformance.test_isolation import ask, door_wiring
+
+from liftbench.errors import InfrastructureError, InputError
+from liftbench.runtime.docker.bases import locked_base
+from liftbench.runtime.link import upgrade
+from liftbench.runtime.providers import PROVIDERS, _Remote
+from liftbench.runtime.remote import tunnel
+from liftbench.runtime.remote.tunnel import COMMAND, PORT, URL, Tunnel, open_tunnel
+from liftbench.runtime.wiring import VERIFIER_RECORDS
+
+KILLED_RUN = """
+import asyncio, os
+from liftbench.runtime.remote.tunnel import open_tunnel
+
+async def main():
+    async with open_tunnel():
+        os.kill(os.getpid(), 9)
+
+asyncio.run(main())
+"""
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path):
+    """Set the tunnel command, and return a way to ask whether it is running."""
+    for name in (COMMAND, URL, PORT):
+        monkeypatch.delenv(name, raising=False)
+
+    def use(*more):
+        words = [sys.executable, Path(__file__).with_name("tunnel_command.py"), "{port}", tmp_path / "pid", *more]
+        monkeypatch.setenv(COMMAND, shlex.join(map(str, words)))
+        return lambda: psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+    return use
+
+
+async def test_the_tunnel_admits_each_token_once_and_is_taken_down_afterwards(command):
+    async def guest(_, writer):
+        writer.write(b"welcome")
+
+    is_running = command()
+    async with PROVIDERS["modal"].gateway_access():
+        url = Tunnel.current.url
+        async with httpx.AsyncClient(trust_env=False) as client:
+            assert (await client.get(url)).status_code == 401
+        with Tunnel.current.admit(guest) as token, Tunnel.current.admit(guest) as unused:
+            assert await (await upgrade(url, token))[0].read() == b"welcome"
+        for stale in (token, unused, "guess"):
+            with pytest.raises(ConnectionError, match="401"):
+                await upgrade(url, stale)
+        assert is_running()
+    assert not is_running()
+
+
+async def test_a_killed_run_takes_its_tunnel_with_it(command):
+    is_running = command()
+    assert await (await asyncio.create_subprocess_exec(sys.executable, "-c", KILLED_RUN)).wait() == -9
+    await eventually(lambda: not is_running())
+
+
+async def test_a_published_address_needs_no_command(command, monkeypatch, unused_tcp_port):
+    monkeypatch.setenv(PORT, str(unused_tcp_port))
+    monkeypatch.setenv(URL, f"http://127.0.0.1:{unused_tcp_port}")
+    async with open_tunnel():
+        assert Tunnel.current.url == os.environ[URL]
+
+
+async def test_a_tunnel_that_leads_nowhere_is_given_up_on(command, monkeypatch):
+    monkeypatch.setattr(tunnel, "START_SECONDS", 0.5)
+    monkeypatch.setenv(COMMAND, "sh -c 'echo waiting; sleep 600' {port}")
+    with pytest.raises(InfrastructureError, match="printed no address"):
+        async with open_tunnel():
+            pass
+
+
+async def test_a_tunnel_command_that_fails_is_quoted_at_once(command, monkeypatch):
+    monkeypatch.setenv(COMMAND, "sh -c 'echo not logged in; exit 1' {port}")
+    with pytest.raises(InfrastructureError, match="ended.*not logged in"):
+        async with open_tunnel():
+            pass
+
+
+@pytest.mark.parametrize(
+    ("variables", "said"),
+    [
+        ({}, f"set {COMMAND}"),
+        ({COMMAND: "tunnel"}, "which port"),
+        ({COMMAND: "tunnel '{port}"}, "cannot be read"),
+        ({COMMAND: "tunnel {port}", PORT: "http"}, "a port from 1"),
+        ({PORT: "8443", URL: "http://gateway.test"}, "in the clear"),
+    ],
+)
+def test_bad_settings_are_refused_by_name(command, monkeypatch, variables, said):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match=said):
+        tunnel.Settings.read()
+
+
+@pytest.mark.parametrize("name", ["modal", "daytona"])
+def test_missing_credentials_are_named_with_their_fix(monkeypatch, tmp_path, name):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    provider = PROVIDERS[name]
+    assert provider.variables[0] in provider.problems()[-1]
+    for variable in provider.variables[:2]:
+        monkeypatch.setenv(variable, "dummy")
+    assert provider.variables[0] not in "".join(provider.problems())
+
+
+def test_an_image_that_only_this_machine_has_is_refused(tmp_path):
+    bench = Bench("modal", tmp_path)
+    assert bench.provider.unsupported(bench.task("true")) == []
+    task = bench.task("true", files={"tests/Dockerfile": "FROM localhost:5000/checks:1\n"})
+    (reason,) = bench.provider.unsupported(task)
+    assert "tests: modal cannot pull localhost:5000/checks:1" in reason
+
+
+@pytest.mark.extended
+async def test_a_remote_sandbox_reaches_its_door_through_the_tunnel_and_is_verified_as_usual(
+    docker_engine, command, tmp_path
+):
+    command(os.environ["DOCKER_ENGINE_NETNS"])
+    bench = Bench("modal", tmp_path)
+    bench.provider, bench.folder = _Remote("docker"), tmp_path
+    program = write(tmp_path, {"program": "#!/bin/sh\necho 42\n"}) / "program"
+    program.chmod(0o755)
+    mount = {"type": "bind", "source": str(program), "target": "/usr/local/bin/tool", "read_only": True}
+    task = bench.task(
+        f"tool > /tmp/answer; ({ask('calculator', 8000)}) > /logs/agent/door; ln -s /etc /logs/agent/link",
+        f'[ "$(cat /tmp/answer {VERIFIER_RECORDS}/*)" = "42\nrecorded" ] && echo 1 > /logs/verifier/reward.txt',
+        separate=False,
+        files={"environment/docker-compose.yaml": "services: {main: {network_mode: host, stop_signal: SIGKILL}}"},
+        environment={"network_mode": "public", "docker_image": await locked_base("python-3.12")},
+    )
+    async with bench.provider.gateway_access(), door_wiring(bench) as wiring:
+        result, folder = await bench.trial(task, wiring=wiring, gateway=True, mounts=[mount])
+    assert (result.exception_info, result.verifier_result.rewards) == (None, {"reward": 1})
+    assert (folder / "agent/door").read_text() == "HELLO\n"
+    assert not (folder / "agent/link").is_symlink()
+    assert list(record_of(folder).bases.values()) == [None]
