@@ -121,7 +121,7 @@ class BuiltinAgent(BaseAgent):
     def _request(self, session: Session) -> dict[str, Any]:
         dialect = DIALECTS[self.options.tool_calls]
         messages: list[Message] = [{"role": "system", "content": session.system}]
-        for dialogue in (*session.examples, session.dialogue):
+        for dialogue in (*(example.dialogue() for example in session.examples), session.dialogue):
             messages.append({"role": "user", "content": dialogue.task})
             messages += (message for turn in dialogue.turns for message in dialect.write(turn))
         decoding = self.options.model_dump(include={"temperature", "max_tokens", "reasoning_effort"}, exclude_none=True)

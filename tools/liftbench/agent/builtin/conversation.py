@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic import Field
+
+from liftbench.files import Model
 from liftbench.records import Usage
 
 _LONGEST_NAME = 64
@@ -50,6 +53,32 @@ class Turn:
 class Dialogue:
     task: str
     turns: list[Turn] = field(default_factory=list)
+
+
+class Step(Model):
+    tool: str
+    arguments: dict[str, Any]
+    result: str | None = None
+
+
+class Example(Model):
+    """A worked task. One whose last step has no result shows only how the work begins."""
+
+    task: str
+    steps: tuple[Step, ...] = Field(min_length=1)
+
+    def dialogue(self) -> Dialogue:
+        turns = [
+            Turn(
+                calls=(
+                    Call(
+                        f"example_{n}", step.tool, step.arguments, None if step.result is None else Result(step.result)
+                    ),
+                )
+            )
+            for n, step in enumerate(self.steps)
+        ]
+        return Dialogue(self.task.strip(), turns if self.steps[-1].result is None else [*turns, Turn()])
 
 
 def by_offered_name(tools: list[Tool]) -> dict[str, Tool]:

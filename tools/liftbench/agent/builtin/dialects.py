@@ -10,7 +10,6 @@ from liftbench.agent.builtin.model import Said
 type Message = dict[str, Any]
 
 _FINISH = "finish"
-_NO_RESULT = "This call was not run."
 
 
 class Dialect(Protocol):
@@ -41,7 +40,7 @@ class Native:
         ]
         yield {"role": "assistant", "content": turn.text} | ({"tool_calls": calls} if calls else {})
         for call in turn.calls:
-            yield {"role": "tool", "tool_call_id": call.id, "content": _result(call)}
+            yield {"role": "tool", "tool_call_id": call.id, "content": call.result.text if call.result else ""}
 
     def read(self, said: Said, call_id: str) -> tuple[str, tuple[Call, ...]]:
         calls = tuple(
@@ -68,7 +67,8 @@ class Schema:
     def write(self, turn: Turn) -> Iterator[Message]:
         for call in turn.calls:
             yield {"role": "assistant", "content": _json({"tool": call.tool, "arguments": call.arguments})}
-            yield {"role": "user", "content": f"Result: {_result(call)}"}
+            if call.result:
+                yield {"role": "user", "content": f"Result: {call.result.text}"}
         if not turn.calls:
             yield {"role": "assistant", "content": _json({"tool": _FINISH})}
 
@@ -119,7 +119,3 @@ def _object(text: str) -> dict[str, Any] | None:
 
 def _json(value: dict[str, Any] | None) -> str:
     return json.dumps(value or {}, separators=(",", ":"), ensure_ascii=False)
-
-
-def _result(call: Call) -> str:
-    return call.result.text if call.result else _NO_RESULT

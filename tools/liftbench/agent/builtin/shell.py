@@ -1,12 +1,13 @@
-"""The shell in the sandbox, and an example of its use."""
+"""The shell in the sandbox, and examples of its use."""
 
 from typing import Any
 
 from harbor.environments.base import BaseEnvironment
 
-from liftbench.agent.builtin.conversation import Call, Dialogue, Result, Tool, Turn
+from liftbench.agent.builtin.conversation import Example, Result, Step, Tool
 
 _NAME = "shell"
+_NO_OUTPUT = "(no output)"
 _PARAMETERS = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 
 
@@ -25,23 +26,20 @@ def shell_tool(environment: BaseEnvironment, seconds: int) -> Tool:
         output = ((done.stdout or "") + (done.stderr or "")).rstrip()
         if done.return_code:
             return Result(f"{output}\n(exit code {done.return_code})".lstrip(), is_error=True)
-        return Result(output or "(no output)")
+        return Result(output or _NO_OUTPUT)
 
     return Tool(_NAME, "Run a bash command. Files persist between commands; variables do not.", _PARAMETERS, run)
 
 
-def _example(task: str, program: str, answer: str, file: str) -> Dialogue:
-    steps = {f"python3 -c '{program}'": answer, f"echo {answer} > {file}": "(no output)"}
-    turns = [
-        Turn(calls=(Call(f"example_{number}", _NAME, {"command": command}, Result(output)),))
-        for number, (command, output) in enumerate(steps.items())
-    ]
-    return Dialogue(f"{task}\nWrite only the answer to {file}.", [*turns, Turn()])
+def _example(task: str, program: str, answer: str, file: str) -> Example:
+    compute = Step(tool=_NAME, arguments={"command": f"python3 -c '{program}'"}, result=answer)
+    save = Step(tool=_NAME, arguments={"command": f"echo {answer} > {file}"}, result=_NO_OUTPUT)
+    return Example(task=f"{task}\nWrite only the answer to {file}.", steps=(compute, save))
 
 
 EXAMPLES = (
-    _example("How many letters are in the word harbour?", 'print(len(list("harbour")))', "7", "/tmp/count.txt"),
-    _example("What is 5 factorial?", "import math; print(math.factorial(5))", "120", "/tmp/result.txt"),
-    _example("What is 412 times 37?", "print(412 * 37)", "15244", "/app/out.txt"),
+    _example("What is the word drawer backwards?", 'print("drawer"[::-1])', "reward", "/tmp/word.txt"),
+    _example("What is 6.4 rounded up?", "import math; print(math.ceil(6.4))", "7", "/tmp/result.txt"),
+    _example("What is 412 plus 379?", "print(412 + 379)", "791", "/app/out.txt"),
 )
 """Shown in every arm to a model without tool calls of its own, which learns the form of a reply from them."""

@@ -12,27 +12,13 @@ import yaml
 from harbor.environments.base import BaseEnvironment
 from pydantic import TypeAdapter
 
-from liftbench.agent.builtin.conversation import Call, Dialogue, Result, Tool, Turn
+from liftbench.agent.builtin.conversation import Example, Result, Tool
 from liftbench.errors import InputError
-from liftbench.files import Model
 
 DIALOGUE_FILE = "references/dialogue.yaml"
 _SKILL = re.compile(r"\ufeff?\s*---\s*?\n(?P<header>.*?)\n---\s*?(?:\n|$)(?P<body>.*)", re.DOTALL)
 _PARAMETERS = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
-
-
-class _Step(Model):
-    tool: str
-    arguments: dict[str, Any]
-    result: str
-
-
-class _Example(Model):
-    task: str
-    steps: tuple[_Step, ...]
-
-
-_EXAMPLES = TypeAdapter(list[_Example])
+_EXAMPLES = TypeAdapter(list[Example])
 
 
 @dataclass(frozen=True)
@@ -46,7 +32,7 @@ class Skill:
     def text(self) -> str:
         return f"The files of the skill {self.name} are in {self.folder}.\n\n{self.body}"
 
-    def examples(self, tools: Collection[str]) -> list[Dialogue]:
+    def examples(self, tools: Collection[str]) -> list[Example]:
         """The worked dialogues that call only tools which the model has."""
         try:
             examples = _EXAMPLES.validate_python(_load(self.dialogue) or [])
@@ -54,13 +40,7 @@ class Skill:
             raise InputError(
                 f"the skill {self.name}: {DIALOGUE_FILE} must list tasks, each with its steps: {error}"
             ) from error
-        return [
-            Dialogue(
-                example.task.strip(), [*(_turn(number, step) for number, step in enumerate(example.steps)), Turn()]
-            )
-            for example in examples
-            if all(step.tool in tools for step in example.steps)
-        ]
+        return [example for example in examples if all(step.tool in tools for step in example.steps)]
 
 
 async def find_skills(environment: BaseEnvironment, folder: str | None) -> list[Skill]:
@@ -100,10 +80,6 @@ def skill_tool(skills: list[Skill]) -> Tool:
         return Result(f"No such skill. There are: {', '.join(skill.name for skill in skills)}", is_error=True)
 
     return Tool("skill", "Load the instructions of a skill.", _PARAMETERS, run)
-
-
-def _turn(number: int, step: _Step) -> Turn:
-    return Turn(calls=(Call(f"example_{number}", step.tool, step.arguments, Result(step.result)),))
 
 
 def _load(text: str) -> Any:

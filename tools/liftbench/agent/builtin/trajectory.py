@@ -6,7 +6,7 @@ from typing import Any
 
 from harbor.models import trajectories as atif
 
-from liftbench.agent.builtin.conversation import Call, Dialogue, Tool, Turn
+from liftbench.agent.builtin.conversation import Call, Dialogue, Example, Tool, Turn
 from liftbench.agent.builtin.dialects import definitions
 
 
@@ -16,7 +16,7 @@ class Session:
 
     dialogue: Dialogue
     system: str = ""
-    examples: list[Dialogue] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
     tools: dict[str, Tool] = field(default_factory=dict)
     room: dict[str, Any] = field(default_factory=dict)
     """The servers and skills that the agent really found."""
@@ -24,10 +24,7 @@ class Session:
 
 def as_trajectory(session: Session, agent: atif.Agent, session_id: str | None) -> atif.Trajectory:
     turns = session.dialogue.turns
-    examples = [
-        {"task": example.task, "calls": [[call.tool, call.arguments] for turn in example.turns for call in turn.calls]}
-        for example in session.examples
-    ]
+    examples = [example.model_dump(mode="json") for example in session.examples]
     steps = [
         atif.Step(
             step_id=1, source="system", message=session.system, extra={"examples": examples} if examples else None
