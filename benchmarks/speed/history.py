@@ -1,12 +1,15 @@
 """How fast the history answers with 10,000 runs of 100 tasks each, beside a request that reads no run."""
 
 import random
+import sqlite3
 import tempfile
 import time
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
+import psutil
 from tests.history.serving import bundle, serving
 
 from liftbench.cli.serve import DATABASE
@@ -40,11 +43,14 @@ def main() -> None:
                 server.http.get(path).raise_for_status()
                 return 1000 * (time.perf_counter() - start)
 
+            process = psutil.Process(server.process.pid)
             baseline = median(milliseconds("/skill") for _ in range(REQUESTS))
             print(f"median of {REQUESTS} requests over HTTP, goal 50 ms; /skill takes {baseline:.1f} ms")
             for path in PATHS:
+                before = sum(process.cpu_times()[:2])
                 taken = median(milliseconds(path) for _ in range(REQUESTS))
-                print(f"{path:40} {taken:5.1f} ms  ratio {taken / baseline:.1f}")
+                cpu = 1000 * (sum(process.cpu_times()[:2]) - before) / REQUESTS
+                print(f"{path:40} {taken:5.1f} ms ({cpu:.1f} ms of the server's CPU)  ratio {taken / baseline:.1f}")
 
 
 def _fill(store: Store) -> None:
@@ -73,5 +79,8 @@ def _fill(store: Store) -> None:
         )
         for number in range(RUNS)
     )
-    for run in runs:
-        store.put(run)
+    # While another connection is open, SQLite does not fold its log into the file after each run.
+    with closing(sqlite3.connect(store.path)) as idle:
+        idle.execute("PRAGMA user_version").fetchall()
+        for run in runs:
+            store.put(run)

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from liftbench.compare.model import Comparison, Cost
 from liftbench.report.tasks import arms_of, by_gain, change_of, mean_of
@@ -20,7 +20,7 @@ def render(comparison: Comparison) -> str:
     return text.getvalue()
 
 
-def _rows(comparison: Comparison) -> Iterator[list[Cell]]:
+def _rows(comparison: Comparison) -> Iterator[Sequence[Cell]]:
     whole = comparison.correctness
     if whole is None:
         yield ["field", "control", "treatment", "trials", "note"]

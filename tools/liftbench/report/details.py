@@ -18,7 +18,9 @@ from liftbench.report.templating import in_units
 from liftbench.vocabulary import Role, Routing
 
 MAX_TRAJECTORIES = 2000
-MAX_TRAJECTORY_BYTES = 12 * 2**20
+MAX_TRAJECTORY_BYTES = 6 * 2**20
+
+_TONES: dict[float | None, str] = {None: "unknown", 0: "down", 1: "up"}
 
 type View = dict[str, Any]
 
@@ -81,7 +83,7 @@ def _view(trial: Trial) -> View:
     )
     return {
         "score": "unknown" if trial.score is None else wording.percent(trial.score),
-        "tone": {None: "unknown", 0: "down", 1: "up"}.get(trial.score, "plain"),
-        "facts": " · ".join(filter(None, facts)),
+        "tone": _TONES.get(trial.score, "plain"),
+        "facts": " · ".join(str(fact) for fact in facts if fact),
         "reasons": [reason for reason in reasons if reason[1]],
     }

@@ -8,6 +8,7 @@ from liftbench.compare.model import Comparison
 from liftbench.report import wording
 from liftbench.report.rows import rows as rows_of
 from liftbench.report.tasks import by_gain, change_of
+from liftbench.words import counted
 
 MAX_ROWS = 15
 MAX_CELL = 120
@@ -52,7 +53,7 @@ def _moved_tasks(comparison: Comparison) -> Iterable[str]:
             if change * sign > 0
         ]
         table = _table(("task", "control", "treatment", "points"), rows)
-        yield _folded(f"{wording.counted(len(rows), 'task')} got {word}", table)
+        yield _folded(f"{counted(len(rows), 'task')} got {word}", table)
 
 
 def _unknown_trials(comparison: Comparison) -> str:
@@ -61,7 +62,7 @@ def _unknown_trials(comparison: Comparison) -> str:
     arms = comparison.infrastructure.items()
     causes = Counter((trial.cause, role) for role, arm in arms for trial in arm.unknown_trials)
     rows = [(cause, role, str(count)) for (cause, role), count in causes.most_common()]
-    return _folded(wording.counted(causes.total(), "unknown trial"), _table(("cause", "arm", "trials"), rows))
+    return _folded(counted(causes.total(), "unknown trial"), _table(("cause", "arm", "trials"), rows))
 
 
 def _folded(summary: str, table: str) -> str:

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import re
 import shlex
 from functools import cache
 from importlib.resources import files
@@ -15,6 +14,7 @@ from liftbench import __version__
 from liftbench.report import plots, wording
 from liftbench.report.rows import rows
 from liftbench.report.tasks import change_of
+from liftbench.words import counted
 
 
 def _asset(name: str) -> Markup:
@@ -33,7 +33,8 @@ POLICY = (
 
 
 def in_units(value: float, measure: str) -> str:
-    number = re.sub(r"\.0*(?!\d)|(\.\d*?[1-9])0+(?!\d)", r"\1", wording.amount(value))
+    number = wording.amount(value).replace(".0k", "k").replace(".0M", "M")
+    number = number.rstrip("0").rstrip(".") if "." in number else number
     return {"seconds": "{} s", "usd": "${}"}.get(measure, "{}").format(number)
 
 
@@ -45,7 +46,7 @@ _FILTERS = {
     "percent": wording.percent,
     "points": wording.points,
     "amount": in_units,
-    "counted": wording.counted,
+    "counted": counted,
     "level": wording.level,
     "tone": tone,
     "across": lambda fraction: f"{100 * fraction:.1f}%",
