@@ -34,6 +34,15 @@ async def test_a_folder_goes_in_and_out_whole_and_merges_with_what_is_there(benc
     assert (copy / "empty").is_dir()
 
 
+async def test_a_folder_can_be_downloaded_without_some_of_its_files(bench):
+    async with bench.sandbox() as sandbox:
+        await sh(sandbox, "mkdir /app/cache; touch /app/{kept,left.tmp,cache/left}")
+        await sandbox.download_dir_with_exclusions(
+            source_dir="/app", target_dir=bench.folder / "out", exclude=["*.tmp", "cache"]
+        )
+    assert os.listdir(bench.folder / "out") == ["kept"]
+
+
 async def test_a_mount_is_read_only_when_it_says_so(bench):
     program = write(bench.folder, {"program": "#!/bin/sh\necho mounted\n"}) / "program"
     program.chmod(0o755)

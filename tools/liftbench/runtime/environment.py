@@ -1,7 +1,9 @@
 """What every isolating provider does alike: the door, transfers, a shared verifier's hygiene and the record."""
 
 import asyncio
+import os
 import posixpath
+import shlex
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -144,6 +146,21 @@ class SandboxEnvironment(BaseEnvironment):
     @override
     async def download_dir(self, source_dir: str, target_dir: Path | str) -> None:
         await self._download(source_dir, transfers.unpack_folder, Path(target_dir))
+
+    @override
+    async def download_dir_with_exclusions(
+        self, *, source_dir: str, target_dir: Path | str, exclude: list[str]
+    ) -> None:
+        """Harbor's own unpacks a compressed archive on the host, with no limit on its size."""
+        copy = f"/tmp/.download-{os.urandom(8).hex()}"
+        pack = shlex.join(["tar", "-cf", "-", "-C", source_dir, *(f"--exclude={pattern}" for pattern in exclude), "."])
+        try:
+            result = await self.exec(f"mkdir {copy} && {pack} | tar -xf - -C {copy}", user="root")
+            if result.return_code:
+                raise OSError(f"{source_dir}: could not be copied in the sandbox: {result.stderr or result.stdout}")
+            await self.download_dir(copy, target_dir)
+        finally:
+            await self.exec(f"rm -rf {copy}", user="root")
 
     async def _download(self, path: str, unpack: Callable[[IO[bytes], Path], None], target: Path) -> None:
         async with self._get_archive(path) as stream:

@@ -9,7 +9,7 @@ from pathlib import Path
 from liftbench.errors import InfrastructureError
 
 # Further connections wait, so that no sandbox can use up the descriptors of the whole run.
-MAX_CONNECTIONS = 128
+MAX_CONNECTIONS = 64
 _CHUNK = 2**18
 
 type Dial = Callable[[], Awaitable[socket.socket]]

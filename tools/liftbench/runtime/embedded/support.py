@@ -70,13 +70,13 @@ def unsupported(task_dir: Path) -> list[str]:
     from liftbench.files import parse
 
     task = parse(TaskConfig, read_toml(task_dir / "task.toml"), task_dir / "task.toml")
-    paths, steps = TaskPaths(task_dir), task.steps or []
+    paths = TaskPaths(task_dir)
     reasons = beyond_reach(paths.environment_dir, task.environment)
-    for step in steps or [None]:
+    for step in task.steps or (None,):
         if verifier := resolve_verifier_environment_definition(task, paths, step, validate_inputs=False):
             reasons += beyond_reach(verifier.directory, verifier.config)
-    for part in (task, *steps):
-        reasons += _other_users(task_dir / "task.toml", part.agent.user, part.verifier.user)
+    users = [user for step in task.steps or () for user in (step.agent.user, step.verifier.user)]
+    reasons += _other_users(task_dir / "task.toml", task.agent.user, task.verifier.user, *users)
     return list(dict.fromkeys(reasons))
 
 

@@ -38,6 +38,10 @@ _SETTINGS = {
 }
 
 
+class BuildahError(InfrastructureError):
+    """buildah ran, and failed."""
+
+
 async def stand_in(draft: Path, name: str) -> None:
     """Store an image with a locked base's settings and an empty layer, over which builds mount the base's files."""
     settings = "".join(f"ENV {key}={value}\n" for key, value in BASE_ENV.items())
@@ -136,4 +140,4 @@ async def _run(
         code = await sandbox.run(argv, output, output, env=env | network.variables | dict(host_env or {}))
     if code:
         said = "\n".join(output.text().strip().splitlines()[-_QUOTED_LINES:])
-        raise InfrastructureError(f"{subject}: the image's {arguments[0]} failed:\n{said}")
+        raise BuildahError(f"{subject}: the image's {arguments[0]} failed:\n{said}")

@@ -63,9 +63,9 @@ async def _pull(reference: str, rebuild: bool) -> tuple[str, Storage]:
     """A tag stays pinned to what it meant when first pulled, until a rebuild."""
     try:
         storage = await _stored([reference], lambda draft: buildah.pull(draft, reference), rebuild)
-    except InfrastructureError as error:
-        advice = f"check the name and the network, or without a registry use --locked-base {reference}"
-        raise InfrastructureError(f"{error}\n{advice}" if reference.startswith("python:3.12") else str(error)) from None
+    except buildah.BuildahError as error:
+        advice = "check the name, the network and your login; without a registry, declare a locked base (--locked-base)"
+        raise InfrastructureError(f"{error}\n{advice}") from error
     return reference.partition("@")[2] or storage.image["digest"], storage
 
 

@@ -16,7 +16,7 @@ _LIMITS = {"memory": "memory", "pids": "processes", "cpu": "cpu"}
 @functools.cache
 def homes() -> dict[str, Path]:
     """The group under which to make ours, by controller."""
-    found = {}
+    found: dict[str, Path] = {}
     for line in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         own = _ROOT / controllers / path.lstrip("/")

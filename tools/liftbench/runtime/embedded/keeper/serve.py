@@ -133,7 +133,8 @@ class _Keeper:
             commands.become(self._plan, account, argv, cwd, env, [stdout, stderr])
 
         command = kernel.fork(become)
-        if self._channel in select.select([self._channel, kernel.open_process(command)], [], [])[0]:
+        given_up = self._channel.fileno()
+        if given_up in select.select([given_up, kernel.open_process(command)], [], [])[0]:
             mark = self._mark()
             processes.end(lambda other: other == mark)
         code = os.waitstatus_to_exitcode(os.waitpid(command, 0)[1])
