@@ -56,8 +56,8 @@ _LOCAL_OPTIONS = {
     "tool_calls": "schema",
     "preload_skills": True,
     "temperature": 0,
-    "max_turns": 5,
-    "max_tokens": 128,
+    "max_turns": 4,
+    "max_tokens": 96,
     "result_characters": 400,
 }
 
@@ -97,8 +97,8 @@ def default_agent(model: str) -> str:
 
 def binary_variable(name: str) -> str | None:
     """How the variable that overrides this agent's executable ends, such as CODEX_BINARY."""
-    program = _KNOWN[name].program if name in _KNOWN else None
-    return program and f"{program.command.upper()}_BINARY"
+    program = _program(name)
+    return f"{program.command.upper()}_BINARY" if program else None
 
 
 def model_id(model: str) -> str:
@@ -127,7 +127,7 @@ def problems(choice: AgentChoice, variables: Mapping[str, str]) -> list[str]:
         if choice.model == LOCAL_MODEL and choice.name != BUILTIN:
             found.append(f"the embedded model is too small for {choice.name}; use the agent {BUILTIN} or another model")
         if choice.binary:
-            program = _KNOWN[choice.name].program if choice.name in _KNOWN else None
+            program = _program(choice.name)
             if program is None:
                 raise InputError(f"the agent {choice.name} has no executable to replace; do not name {choice.binary}")
             binaries.named(program, choice.binary)
@@ -153,7 +153,7 @@ def prepare(choice: AgentChoice, variables: Mapping[str, str]) -> PreparedAgent:
         raise InputError(" ".join(str(error).split())) from error
 
     files = _executables(choice)
-    settings = {
+    settings: dict[str, Any] = {
         "agent.options": config.kwargs,
         "agent.env": {name: "(set)" if is_sensitive_env_key(name) else value for name, value in choice.env.items()},
     }
@@ -201,8 +201,12 @@ def _config(choice: AgentChoice, env: dict[str, str]) -> "AgentConfig":
     )
 
 
+def _program(name: str) -> Program | None:
+    return _KNOWN[name].program if name in _KNOWN else None
+
+
 def _executables(choice: AgentChoice) -> dict[str, Path]:
-    program = _KNOWN[choice.name].program if choice.name in _KNOWN else None
+    program = _program(choice.name)
     if program is None:
         return {}
     main = binaries.named(program, choice.binary) if choice.binary else binaries.pinned(program)

@@ -54,7 +54,16 @@ async def serve() -> AsyncIterator[ModelEndpoint]:
     # Not under TMPDIR, which can be too long for a socket's path.
     with TemporaryDirectory(prefix="liftbench-model-", dir="/tmp") as folder:
         socket, log = Path(folder, "model.sock"), Path(folder, "log")
-        command = [prefix / "bin/llama-server", "--model", model, "--host", socket, "--threads", threads, *_FLAGS]
+        command: list[str | Path] = [
+            prefix / "bin/llama-server",
+            "--model",
+            model,
+            "--host",
+            socket,
+            "--threads",
+            threads,
+            *_FLAGS,
+        ]
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(
                 *("/bin/sh", "-c", _WATCHED, folder, *command),

@@ -1,0 +1,96 @@
+"""The embedded model: the real weights under the real llama.cpp."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+from tests.support.lab import write
+
+from liftbench.errors import InfrastructureError
+from liftbench.runtime.local_model import serve, weights
+
+
+async def test_it_answers_sensibly_and_the_same_twice_with_the_prompt_cached_across_another():
+    async with serve() as endpoint:
+        transport = httpx.AsyncHTTPTransport(uds=str(endpoint.socket))
+        async with httpx.AsyncClient(transport=transport, base_url=endpoint.base_url, timeout=300) as http:
+
+            async def ask(system, question):
+                messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+                reply = (await http.post("/chat/completions", json={"messages": messages, "max_tokens": 10})).json()
+                return reply["choices"][0]["message"]["content"], reply["usage"]["prompt_tokens_details"][
+                    "cached_tokens"
+                ]
+
+            first, _ = await ask("Answer the question in one short sentence.", "What is the capital of France?")
+            await ask("You count.", "Count upwards from one, in words. " * 5)
+            again, cached = await ask("Answer the question in one short sentence.", "What is the capital of France?")
+        assert endpoint.socket.parent.stat().st_mode & 0o077 == 0
+
+    assert "Paris" in first and again == first
+    assert cached > 20
+    assert not endpoint.socket.parent.exists()
+
+
+HOLDER = """
+import asyncio
+from liftbench.runtime.local_model import serve
+
+async def hold():
+    async with serve() as endpoint:
+        print(endpoint.socket, flush=True)
+        await asyncio.Future()
+
+asyncio.run(hold())
+"""
+
+
+def test_it_dies_with_a_parent_that_is_killed():
+    with subprocess.Popen([sys.executable, "-c", HOLDER], stdout=subprocess.PIPE, text=True) as holder:
+        socket = Path(holder.stdout.readline().strip())
+        started = psutil.Process(holder.pid).children(recursive=True)
+        assert "llama-server" in [process.name() for process in started]
+        holder.kill()
+
+    def running(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    while any(map(running, started)):
+        time.sleep(0.05)
+    assert not socket.parent.exists()
+
+
+@pytest.mark.parametrize(("content", "cause"), [("{}", "is not the pinned file"), (None, r"\(HTTP 404\)")])
+def test_a_download_that_is_missing_or_not_the_pinned_one_leaves_nothing(tmp_path, monkeypatch, content, cause):
+    if content:
+        write(tmp_path / "hub" / weights.REPOSITORY / "resolve" / weights.REVISION / "config.json", content)
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "hub")) as hub:
+        threading.Thread(target=hub.handle_request, daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv("LIFTBENCH_CACHE", str(tmp_path / "cache"))
+        with pytest.raises(InfrastructureError, match=f"config.json.*{cause}"):
+            weights.ensure()
+    assert [path.name for path in (tmp_path / "cache/models").iterdir()] == [".locks"]
+
+
+@pytest.mark.extended
+def test_with_the_shipped_skill_it_calls_jacobian_and_without_it_still_tries(tmp_path, cli):
+    flags = ("--dataset", "starter", "--tasks", "totient,product", "--model", "local", "--results", tmp_path)
+    cli("run", "jobs/jacobian.toml", *flags, "--execute")
+
+    (comparison,) = (json.loads(path.read_text()) for path in tmp_path.glob("_batches/*/*comparison.json"))
+    assert comparison["routing"]["treatment"]["calls_succeeded"] >= 1
+    assert comparison["routing"]["control"]["status"] == "NOT_APPLICABLE"
+    assert comparison["correctness"]["control"] > 0 and comparison["correctness"]["treatment"] > 0
