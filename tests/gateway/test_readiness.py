@@ -17,6 +17,7 @@ from liftbench.run.spec import load_spec, treatment_servers
 from liftbench.runtime.embedded import EmbeddedEnvironment
 from liftbench.runtime.gateway import Gateway
 from liftbench.runtime.mcp_client import over_stdio
+from liftbench.runtime.pipe import open_pipe
 from liftbench.runtime.readiness import check
 from liftbench.runtime.servers import Probe, Server, as_harbor
 from liftbench.runtime.wiring import WIRING, Wiring
@@ -153,3 +154,11 @@ async def test_real_jacobian_passes_the_shipped_specs_preflight_and_its_rule_kno
         found, failed = [await check(each, gateway, sandbox) for each in (server, soft_failure)]
     assert (found.status, found.tools) == (Infrastructure.READY, ("math.find", "math.run"))
     assert failed.status == Infrastructure.MISMATCH and "not count as a success" in failed.detail
+
+
+async def test_a_pipe_ends_when_something_in_the_sandbox_clears_its_files(tmp_path):
+    async with sandbox(None, tmp_path) as inside, open_pipe(inside, "cat") as pipe:
+        await pipe.send(b"\x00\xff")
+        assert await pipe.receive() == b"\x00\xff"
+        await inside.exec("rm /tmp/liftbench-pipe-*/out")
+        assert (await pipe.receive(), pipe.ended) == (b"", True)

@@ -55,7 +55,8 @@ class Pipe:
         while True:
             finished = self._command.done()
             read = f"tail -c +{self._received + 1} {output} | head -c {RECEIVE_BYTES} | base64"
-            result = await self._sandbox.exec(f"exec 2>/dev/null; {wait}; {read}")
+            result = await self._sandbox.exec(f"exec 2>/dev/null; {wait}; [ -e {output} ] && {read}")
+            finished |= result.return_code != 0
             data = b64decode(result.stdout or "")
             self._received += len(data)
             self.ended = finished and not data

@@ -147,7 +147,7 @@ class Session:
         if handler is None or task is None or self._closing:
             return web.Response(status=404, text="liftbench gateway: no such host in this trial")
         # A trial that has lost a server will be run again, so nothing more is spent on it.
-        if handler is self._model and self._spoiled():
+        if isinstance(handler, ModelRoute) and self._spoiled():
             self.close_model()
         self._requests[task] = request.method
         try:
