@@ -16,7 +16,7 @@ HARBOR_LINT = (
     "import sys; from pathlib import Path; from harbor.lint import lint_task\n"
     "for task in Path(sys.argv[1]).glob('*/'): lint_task(task)"
 )
-PARSE = "import tomllib; from pathlib import Path\nfor f in Path('tasks').glob('*/*/task.toml'): tomllib.loads(f.read_text())"
+PARSE = "import tomllib, pathlib\nfor f in pathlib.Path('tasks').glob('*/*/task.toml'): tomllib.loads(f.read_text())"
 GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.org", "-c", "gc.auto=0"]
 
 

@@ -45,6 +45,7 @@ def commands(shop, base="main"):
         (["tasks/other/template/tests/test.sh", "tasks/other/three/tests/x"], ["liftbench oracle --dataset=other"]),
         (["locks/own.json"], ["liftbench oracle --dataset=other"]),
         (["tasks/set/checker/serve.py"], ["liftbench check", "liftbench oracle --dataset=set --tasks=two"]),
+        (["tasks/set/checker/README.md"], ["liftbench check", "liftbench oracle --dataset=set --tasks=two"]),
         (["jobs/a.toml", "benchmarks/config/a.mcp.json"], [EXECUTION]),
         (["jobs/a.toml", ".agents/skills/a/SKILL.md"], ["liftbench check"]),
     ],
@@ -102,4 +103,4 @@ def test_the_matrix_holds_commands_that_run(repo, cli):
     plan = json.loads(cli("plan", "--base", "main", "--json", cwd=repo.root).stdout)
     assert plan["steps"][0]["changes"][0]["path"] == "benchmarks/config/a.mcp.json"
     (job,) = plan["matrix"]["include"]
-    assert cli(*shlex.split(job["command"])[1:], cwd=repo.root).stdout.startswith("PASSED  1 MCP config")
+    assert cli(*shlex.split(job["command"])[1:], cwd=repo.root).stdout.startswith("PASSED  checks of 1 MCP config")

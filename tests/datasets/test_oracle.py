@@ -54,7 +54,8 @@ def test_a_sound_task_is_proved_and_its_receipt_is_bound_to_what_ran(shop, oracl
 
 def test_each_way_of_being_broken_fails_with_its_reason_and_the_rest_are_proved(shop, oracle):
     noise = "#!/bin/sh\nread -r id < /proc/sys/kernel/random/uuid\nread -r got < /app/answer.txt\n"
-    noise += """echo "{\\"reward\\": $((got == 123456 * 789)), \\"noise\\": 0.$((0x${id%%-*}))}" > /logs/verifier/reward.json"""
+    noise += """echo "{\\"reward\\": $((got == 123456 * 789)), \\"noise\\": 0.$((0x${id%%-*}))}" """
+    noise += "> /logs/verifier/reward.json"
     broken = {
         "pays": ("pays for nothing", verifier("true")),
         "lenient": (

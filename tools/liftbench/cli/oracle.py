@@ -51,11 +51,15 @@ def command(
 
     if check_project:
         whole = check_whole_project(project, ledger.locked_bases)
-        output.say(whole.render())
         if not whole.passed:
+            output.report(whole, whole.render)
             raise CheckFailed
+        output.say(whole.render())
     if not (check_project and all(task.dataset.owned for task in tasks)):
-        session.fail_checks(check_selection(tasks, ledger.locked_bases).findings)
+        checked = check_selection(tasks, ledger.locked_bases)
+        for line in checked.lines("warning"):
+            output.say(line)
+        session.fail_checks(checked.findings)
     if locked_bases and session.pending and not any(t.uses_image(ref) for t in session.pending for ref in locked_bases):
         raise InputError(
             f"--locked-base: no chosen task uses {next(iter(locked_bases))}; give a reference as a FROM has it"
@@ -65,6 +69,8 @@ def command(
     session.run_alone(variables, concurrency, **sandboxes)
 
     receipt, path = session.finish()
+    if sandboxes["keep_sandboxes"]:
+        output.say(f"the trials of the kept sandboxes are in {ledger.folder / session.id}-*")
     if receipt.status is Status.UNKNOWN:
         for problem in ledger.provider.problems():
             output.say(problem)

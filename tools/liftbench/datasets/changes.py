@@ -166,7 +166,7 @@ class _Rules:
         if dataset not in self._tasks:
             self._tasks[dataset] = {task.path.name: task for task in dataset.tasks}
         task = self._tasks[dataset].get(first)
-        if is_readme(rest[0] if rest else first):
+        if is_readme(rest[0] if rest and (task or first == TEMPLATE) else first):
             return [Need("a README changes no result")]
         if first == TEMPLATE and task is None:
             return [Need("the template of every task in the dataset", "harbor-oracle", dataset.name)]

@@ -1,16 +1,16 @@
 """Every contract in a project: tasks, manifests, locks, specs, MCP configs, Compose overlays and skills."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 import yaml
 
 from liftbench.datasets import snapshot
 from liftbench.datasets.checks import check_tasks
 from liftbench.datasets.checks.compose import compose_file
-from liftbench.datasets.checks.finding import Finding, errors_in
+from liftbench.datasets.checks.finding import Finding, Severity, errors_in
 from liftbench.datasets.discover import CONFIG_FOLDERS, SKILL_FOLDERS, datasets
 from liftbench.datasets.task import MANIFEST, Dataset, Task
 from liftbench.errors import InputError, LiftbenchError, suggestion
@@ -22,29 +22,34 @@ from liftbench.words import counted
 
 
 class CheckReport(Model):
-    schema_version: int = 1
+    schema_version: Literal[1] = 1
     passed: bool
     checked: dict[str, int]
     findings: tuple[Finding, ...]
 
-    def render(self) -> str:
-        """The findings, with one that many tasks share given once, and then the count."""
+    def lines(self, severity: Severity) -> list[str]:
+        """A warning that many files earn is given once."""
+        alike: dict[str, list[Finding]] = {}
+        for finding in self._distinct(severity):
+            same = finding.message.partition(": ")[2] if severity == "warning" else finding.message
+            alike.setdefault(same, []).append(finding)
         here = f"{Path.cwd()}/"
-        alike: dict[tuple[str, str, str], list[Finding]] = {}
-        # Tasks that share a template share its faults.
-        distinct = {finding.message: finding for finding in self.findings}.values()
-        for finding in sorted(distinct, key=lambda finding: finding.severity == "error"):
-            same = finding.message.partition(": ")[2] if finding.severity == "warning" else finding.message
-            alike.setdefault((finding.severity, finding.check, same), []).append(finding)
-        lines = [
-            f"{first.severity:<8}{first.message.replace(here, '')} [{first.check}]"
-            + (f" (and {len(more)} more like it)" if more else "")
+        return [
+            f"{severity:<8}{first.message.removeprefix(here)} [{first.check}]" + f" (and {len(more)} more)" * bool(more)
             for first, *more in alike.values()
         ]
-        counts = Counter(finding.severity for finding in distinct)
-        checked = ", ".join(counted(count, noun) for noun, count in self.checked.items() if count) or "nothing to check"
-        tally = f"{counted(counts['error'], 'error')}, {counted(counts['warning'], 'warning')}"
-        return "\n".join([*lines, f"{'PASSED' if self.passed else 'FAILED'}  {checked}: {tally}"])
+
+    def render(self) -> str:
+        checked = ", ".join(counted(count, noun) for noun, count in self.checked.items() if count)
+        tally = (
+            f"{counted(len(self._distinct('error')), 'error')}, {counted(len(self._distinct('warning')), 'warning')}"
+        )
+        verdict = f"{'PASSED' if self.passed else 'FAILED'}  checks of {checked}: {tally}"
+        return "\n".join([*self.lines("warning"), *self.lines("error"), verdict])
+
+    def _distinct(self, severity: Severity) -> list[Finding]:
+        """Tasks that share a template share its faults."""
+        return list({finding.message: finding for finding in self.findings if finding.severity == severity}.values())
 
 
 def _report(checked: dict[str, int], findings: Sequence[Finding]) -> CheckReport:

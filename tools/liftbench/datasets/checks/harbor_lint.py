@@ -15,7 +15,6 @@ from harbor.models.task.task import strip_canary
 from liftbench.datasets.checks.finding import Problem
 from liftbench.datasets.content import File, write_files
 from liftbench.datasets.task import COMPOSE, CONFIG, ENTRY_SCRIPT, Task
-from liftbench.errors import InputError
 from liftbench.files import parse
 
 # The schema check explains a bad config better, and an agent that is root has no power over a separate verifier.
@@ -47,11 +46,8 @@ def lint(task: Task) -> Iterator[Problem]:
     if shape not in _linted:
         with tempfile.TemporaryDirectory() as scratch:
             root = Path(scratch).resolve() / "task"
-            write_files(outline | {CONFIG: task.files[CONFIG]}, root)
-            try:
-                findings = lint_task(root, selected_rules=_RULES)
-            except UnicodeDecodeError as error:
-                raise InputError(f"{task.path}: a script or Dockerfile is not UTF-8 text; save it as UTF-8") from error
+            write_files(outline | {CONFIG: _ascii(task.files[CONFIG])}, root)
+            findings = lint_task(root, selected_rules=_RULES)
         _linted[shape] = [
             Problem(
                 Path(finding.path).relative_to(root).as_posix(),
@@ -73,7 +69,7 @@ def _outline(task: Task) -> dict[str, File]:
             # Harbor lints Compose files through the Docker CLI, which may be absent; they have a check of their own.
             outline.setdefault(name.removesuffix(COMPOSE) + "Dockerfile", _EMPTY)
         elif file.link or _READ_BY_LINT.fullmatch(name):
-            outline[name] = file
+            outline[name] = file if file.link else _ascii(file)
         elif name.endswith("instruction.md"):
             outline[name] = (
                 File.of("text") if isinstance(file.source, Path) or strip_canary(file.text).strip() else _EMPTY
@@ -81,3 +77,8 @@ def _outline(task: Task) -> dict[str, File]:
         else:
             outline[name] = _EMPTY
     return outline
+
+
+def _ascii(file: File) -> File:
+    """Lint reads in the locale's encoding, and no rule of it looks beyond ASCII."""
+    return file if file.text.isascii() else File.of(file.text.encode("ascii", "replace"))
