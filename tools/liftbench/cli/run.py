@@ -43,6 +43,7 @@ _OPTIONS = (
     locked_base_option,
     concurrency_option,
     click.option("--setup-concurrency", type=int, help="The most sandboxes being set up at once."),
+    click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Ray cluster."),
     click.option("--retries", type=int, help="Further attempts after an infrastructure failure."),
     click.option("--prices", type=PATH, help="A file of prices, for estimates and caps on money."),
     click.option("--trial-seconds", type=float, help="The agent's time in each trial."),

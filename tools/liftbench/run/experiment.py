@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,9 +17,9 @@ from liftbench.records import JOB_RECORD, READINESS, JobRecord, Usage
 from liftbench.run import preflight, resume
 from liftbench.run.allowance import Allowance
 from liftbench.run.batch import Batch
-from liftbench.run.concurrency import TRIAL_MEMORY_MB, cores, resolve_concurrency
+from liftbench.run.concurrency import cores, resolve_concurrency
 from liftbench.run.facts import Facts
-from liftbench.run.harness import Harness
+from liftbench.run.harness import Harness, Machines, ModelAccess
 from liftbench.run.jobs import JobFolder
 from liftbench.run.oracle import prove_unproved
 from liftbench.run.plan import CONTROL, TREATMENT, Arm, Plan, Study
@@ -59,6 +59,10 @@ class Experiments:
     def _arms(self) -> list[tuple[Study, Arm]]:
         return [(study, arm) for study in self.plan.studies for arm in self.plan.arms]
 
+    @property
+    def _models(self) -> list[ModelAccess]:
+        return list(dict.fromkeys(filter(None, map(model_access, self.plan.studies))))
+
     def refuse_misuse(self) -> None:
         """Raise for whatever the operator must correct before the batch is worth a folder."""
         preflight.refuse_unusable(self.plan)
@@ -82,17 +86,19 @@ class Experiments:
             plan.variables,
             concurrency=_concurrency(plan),
             setup_concurrency=plan.spec.run.setup_concurrency,
-            proxy=preflight.operator_proxy(plan),
+            proxy=preflight.operator_proxy(plan.spec.treatment, plan.variables),
             rebuild=self.execution.rebuild,
             keep_sandboxes=self.execution.keep_sandboxes,
             limits=limits,
             spent=self._charge_earlier() if limits.run_tokens or limits.run_usd else Usage(),
         )
-        async with harness:
-            await self._prepare(harness, transcript.say)
-            await self._open_jobs(harness.concurrency)
-            await self._probe_models(harness, transcript.say)
-            await self._run_trials(harness, transcript)
+        async with harness, AsyncExitStack() as stack:
+            machines = await self._prepare(harness, stack, transcript.say)
+            for model in self._models:
+                await machines.probe(model)
+                transcript.say(f"preflight  model {model.name} answers")
+            await self._open_jobs(machines.concurrency)
+            await self._run_trials(machines, transcript)
 
     def close_jobs(self, reason: str | None) -> None:
         """Leave each job as its last finished trial left it, saying why if it has fewer than were planned."""
@@ -115,21 +121,22 @@ class Experiments:
         studies = self.plan.studies
         self.facts.agents = self.facts.agents or {each.id: prepare(each.agent, self.plan.variables) for each in studies}
 
-    async def _prepare(self, harness: Harness, say: Callable[[str], None]) -> None:
+    async def _prepare(self, harness: Harness, stack: AsyncExitStack, say: Callable[[str], None]) -> Machines:
         """Prove the tasks, and start the servers and the embedded model, side by side. Nothing here costs money."""
         facts, plan = self.facts, self.plan
         self._prepare_agents()
         tasks = list({task.id: task for study in plan.studies for task in study.tasks}.values())
         async with asyncio.TaskGroup() as steps:
             proof = steps.create_task(prove_unproved(harness, tasks, say, held_out=plan.held_out is not None))
-            steps.create_task(self._ready_servers(harness, say))
-            for model in filter(None, map(model_access, plan.studies)):
+            machines = steps.create_task(self._ready_machines(harness, stack, say))
+            for model in self._models if plan.spec.run.cluster is None else ():
                 steps.create_task(harness.endpoint(model))
         facts.unproved = frozenset(proof.result())
         checked = {"task checks": True, "oracle": not facts.unproved, "mcp preflight": bool(plan.servers)}
         facts.validations = tuple(name for name, ran in checked.items() if ran)
+        return machines.result()
 
-    async def _ready_servers(self, harness: Harness, say: Callable[[str], None]) -> None:
+    async def _ready_machines(self, harness: Harness, stack: AsyncExitStack, say: Callable[[str], None]) -> Machines:
         plan = self.plan
         for server in plan.servers:
             if server.sidecar:
@@ -137,9 +144,16 @@ class Experiments:
                 say(f"preflight  starting the sidecar {name}")
                 resolved = await resolve_sidecar(plan.project, name, plan.provider, plan.image_override)
                 self.facts.images[server.name], harness.sources[name] = resolved
-        self.facts.readiness = await preflight.check_servers(plan, harness, self.batch.folder / READINESS)
+        machines: Machines = harness
+        if address := plan.spec.run.cluster:
+            from liftbench.run.cluster.driver import Cluster
+            from liftbench.run.cluster.node import Orders
+
+            machines = await stack.enter_async_context(Cluster(address, Orders.of(self.facts, harness), harness, say))
+        self.facts.readiness = await preflight.check_servers(plan, machines, self.batch.folder / READINESS)
         for name, seen in self.facts.readiness.items():
             say(f"preflight  server {name} {seen.status}, {len(seen.tools)} tools")
+        return machines
 
     def _declare(self, concurrency: int) -> dict[tuple[str, str], JobConfig]:
         """Make each job's record and config, and refuse any that is not what its folder already holds."""
@@ -166,15 +180,9 @@ class Experiments:
         arms = {arm.id: arm for arm in self.plan.arms}
         return next((arms[name] for name in (str(stated), TREATMENT) if name in arms), self.plan.arms[-1])
 
-    async def _probe_models(self, harness: Harness, say: Callable[[str], None]) -> None:
-        gateway = await harness.gateway()
-        for model in {(each.name, each.wire): each for each in map(model_access, self.plan.studies) if each}.values():
-            await gateway.probe(await harness.endpoint(model))
-            say(f"preflight  model {model.name} answers")
-
-    async def _run_trials(self, harness: Harness, transcript: Transcript) -> None:
+    async def _run_trials(self, machines: Machines, transcript: Transcript) -> None:
         plan = self.plan
-        trials = JobTrials(plan, self._jobs, harness)
+        trials = JobTrials(plan, self._jobs, machines)
         self.finished.update(trials.earlier())
         progress = Progress(plan, transcript, self.finished)
         if self.finished:
@@ -187,7 +195,13 @@ class Experiments:
             transcript.say(f"early stop  {design.study}.{arm} {reason}")
 
         scheduler = Scheduler(
-            trials, harness.concurrency, plan.spec.run.retries, self.allowance, self.finished, progress.attempt, settled
+            trials,
+            machines.concurrency,
+            plan.spec.run.retries,
+            self.allowance,
+            self.finished,
+            progress.attempt,
+            settled,
         )
         seconds = plan.spec.limits.run_seconds
         self.allowance.started = time.monotonic()
@@ -215,11 +229,7 @@ def _design(plan: Plan, study: Study) -> Design:
 
 
 def _concurrency(plan: Plan) -> int:
-    """Each trial is taken to fill the memory that its task and its own sidecars declare."""
-    declared = (task.config.get("environment", {}).get("memory_mb") for study in plan.studies for task in study.tasks)
-    sandbox = max([TRIAL_MEMORY_MB, *(memory for memory in declared if isinstance(memory, int))])
-    fresh = (server.sidecar for server in plan.servers if server.sidecar and not server.sidecar.stateless)
-    most = resolve_concurrency(plan.spec.run.concurrency, sandbox + sum(sidecar.memory_mb for sidecar in fresh))
+    most = resolve_concurrency(plan.spec.run.concurrency, plan.trial_memory_mb)
     # The embedded model answers from these same cores, so more trials would only wait for it on their own clocks.
     shares_cores = plan.spec.run.concurrency == "auto" and any(s.agent.model == LOCAL_MODEL for s in plan.studies)
     return min(most, 2, cores()) if shares_cores else most

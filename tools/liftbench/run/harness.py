@@ -3,21 +3,22 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from harbor.environments.base import BaseEnvironment
-from harbor.models.trial.config import EnvironmentConfig, TrialConfig
+from harbor.models.trial.config import EnvironmentConfig, TaskConfig, TrialConfig
 from harbor.models.trial.result import TrialResult
 from harbor.trial.hooks import TrialEvent, TrialHookEvent
 from harbor.trial.trial import Trial
 
 from liftbench.agent.setup import LOCAL_MODEL, Wire
 from liftbench.project import Project, Sidecar
-from liftbench.records import Limits, Price, Usage
+from liftbench.records import Limits, Price, Readiness, Usage
 from liftbench.run.concurrency import cores
 from liftbench.runtime.credentials import ModelEndpoint, model_endpoint
 from liftbench.runtime.providers import Provider, Service, Source
@@ -55,9 +56,22 @@ class Seen:
     usage: Usage | None = None
     limit: Limit | None = None
     fault: str | None = None
-    key_rejected: bool = False
+    fatal: bool = False
+    """The fault, such as a rejected key, is one that no other trial can escape."""
     cut_short: bool = False
     """The run's cap, not the trial's own, ended it."""
+
+
+class Machines(Protocol):
+    """Where a batch's trials run: this machine's harness, or a cluster of them."""
+
+    concurrency: int
+
+    async def check_servers(self, servers: Sequence[Server], task: Path) -> dict[str, Readiness]: ...
+
+    async def probe(self, model: ModelAccess) -> None: ...
+
+    async def run_trial(self, config: TrialConfig, access: Access) -> tuple[object, Seen]: ...
 
 
 @dataclass
@@ -123,6 +137,17 @@ class Harness:
                 self._endpoints[key] = model_endpoint(model.name, model.wire, self.variables)
         return self._endpoints[key]
 
+    async def check_servers(self, servers: Sequence[Server], task: Path) -> dict[str, Readiness]:
+        """Reach each server as an agent would, from inside a sandbox of that task."""
+        from liftbench.runtime import readiness
+
+        gateway = await self.gateway()
+        checks = (readiness.check(server, gateway, partial(self._idle_sandbox, task)) for server in servers)
+        return dict(zip((server.name for server in servers), await asyncio.gather(*checks), strict=True))
+
+    async def probe(self, model: ModelAccess) -> None:
+        await (await self.gateway()).probe(await self.endpoint(model))
+
     async def run_trial(self, config: TrialConfig, access: Access = NO_ACCESS) -> tuple[TrialResult, Seen]:
         """Raises when the trial cannot even begin. Harbor's clocks start only once it has its place."""
         async with self._sandboxes:
@@ -160,8 +185,8 @@ class Harness:
                 return await trial.run()
 
     @asynccontextmanager
-    async def idle_sandbox(self, config: TrialConfig, door: Door) -> AsyncIterator[BaseEnvironment]:
-        """The started sandbox of that trial, with no agent in it."""
+    async def _idle_sandbox(self, task: Path, door: Door, scratch: Path) -> AsyncIterator[BaseEnvironment]:
+        config = TrialConfig(task=TaskConfig(path=task), trials_dir=scratch, environment=self.environment(gateway=True))
         with self._wired(door):
             sandbox = (await Trial.create(config)).agent_environment
             try:

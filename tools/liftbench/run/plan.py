@@ -15,6 +15,7 @@ from liftbench.datasets.task import Dataset, Task
 from liftbench.errors import InputError, suggestion
 from liftbench.project import Project
 from liftbench.records import Look, Price
+from liftbench.run.concurrency import TRIAL_MEMORY_MB
 from liftbench.run.skill import Skill
 from liftbench.run.spec import DatasetSettings, Spec, load_prices, treatment_servers
 from liftbench.runtime.providers import Provider, find_provider
@@ -100,6 +101,15 @@ class Plan:
     @property
     def trials(self) -> int:
         return len(self.arms) * sum(study.trials_an_arm for study in self.studies)
+
+    @property
+    def trial_memory_mb(self) -> int:
+        """The most that one trial's task and its own sidecars declare."""
+        tasks = (task for study in self.studies for task in study.tasks)
+        declared = (task.config.get("environment", {}).get("memory_mb") for task in tasks)
+        sandbox = max([TRIAL_MEMORY_MB, *(memory for memory in declared if isinstance(memory, int))])
+        sidecars = (server.sidecar for server in self.servers if server.sidecar)
+        return sandbox + sum(sidecar.memory_mb for sidecar in sidecars if not sidecar.stateless)
 
     @property
     def spec_name(self) -> str | None:

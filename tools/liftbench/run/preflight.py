@@ -1,22 +1,19 @@
 """What must hold before a run spends anything: first on paper, then by real calls."""
 
-import asyncio
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-
-from harbor.models.trial.config import TaskConfig, TrialConfig
 
 from liftbench.agent import setup
 from liftbench.errors import InfrastructureError, InputError, LiftbenchError
 from liftbench.files import write_model
 from liftbench.records import ArmReadiness, Readiness, ReadinessRecord
-from liftbench.run.harness import Harness
+from liftbench.run.cluster.refusals import refuse_unshippable
+from liftbench.run.harness import Machines
 from liftbench.run.plan import UNSET_MODEL, Arm, Plan
+from liftbench.run.spec import Treatment
 from liftbench.runtime.credentials import model_endpoint
 from liftbench.runtime.destinations import Proxy
-from liftbench.runtime.pipe import Sandbox
-from liftbench.runtime.wiring import Door
+from liftbench.variables import Variables
 from liftbench.vocabulary import Infrastructure, Routing
 
 _PROXY_VARIABLES = ("HTTPS_PROXY", "ALL_PROXY", "HTTP_PROXY")
@@ -35,17 +32,19 @@ def refuse_unusable(plan: Plan) -> None:
             raise InputError(f"a cap cannot bind, as the agent {agent.name} does not use the gateway; remove the cap")
         if money and study.price and not (study.price.input or study.price.output):
             raise InputError(f"a cap on money cannot bind, as {agent.model} is priced at zero; cap tokens instead")
-    operator_proxy(plan)
+    operator_proxy(plan.spec.treatment, plan.variables)
+    if plan.spec.run.cluster:
+        refuse_unshippable(plan)
 
 
-def operator_proxy(plan: Plan) -> str | None:
+def operator_proxy(treatment: Treatment, variables: Variables) -> str | None:
     """The proxy's URL, when the proxy profile is on."""
-    variable = plan.spec.treatment.variable
-    if not plan.variables.switch(variable("EVAL_PROXY")):
+    variable = treatment.variable
+    if not variables.switch(variable("EVAL_PROXY")):
         return None
     for standard in _PROXY_VARIABLES:
         for name in (variable(f"EVAL_{standard}"), standard, standard.lower()):
-            if url := plan.variables.get(name):
+            if url := variables.get(name):
                 Proxy.parse(url, name)
                 return url
     raise InputError(f"{variable('EVAL_PROXY')}=1 needs a URL; export {variable('EVAL_HTTPS_PROXY')} or HTTPS_PROXY")
@@ -54,12 +53,13 @@ def operator_proxy(plan: Plan) -> str | None:
 def problems(plan: Plan) -> list[str]:
     """One line and one fix for each program, credential and variable that this run would use and lacks."""
     found = plan.provider.problems()
-    for study in plan.studies:
+    here = plan.spec.run.cluster is None  # otherwise each node has its own variables, and checks them as it joins
+    for study in plan.studies if here else ():
         agent = study.agent
         found += setup.problems(agent, plan.variables)
         if agent.model != setup.LOCAL_MODEL and (wire := setup.wire(agent.name, agent.model)):
             found += problems_of(model_endpoint, agent.model, wire, plan.variables)
-    for server in plan.servers:
+    for server in plan.servers if here else ():
         found += problems_of(server.filled, plan.variables)
     for task in {task.id: task for study in plan.studies for task in study.tasks}.values():
         name = "a held-out task" if plan.held_out else task.id
@@ -75,21 +75,9 @@ def problems_of[**P](step: Callable[P, object], *args: P.args, **kwargs: P.kwarg
     return []
 
 
-async def check_servers(plan: Plan, harness: Harness, record: Path) -> dict[str, Readiness]:
+async def check_servers(plan: Plan, machines: Machines, record: Path) -> dict[str, Readiness]:
     """Reach each server from inside a sandbox, persist what was seen, and raise unless all are READY."""
-    seen: dict[str, Readiness] = {}
-    if plan.servers:
-        from liftbench.runtime import readiness
-
-        gateway = await harness.gateway()
-        task = TaskConfig(path=plan.studies[0].tasks[0].assembled())
-
-        def sandbox(door: Door, scratch: Path) -> AbstractAsyncContextManager[Sandbox]:
-            environment = harness.environment(gateway=True)
-            return harness.idle_sandbox(TrialConfig(task=task, trials_dir=scratch, environment=environment), door)
-
-        checks = await asyncio.gather(*(readiness.check(server, gateway, sandbox) for server in plan.servers))
-        seen = {server.name: check for server, check in zip(plan.servers, checks, strict=True)}
+    seen = await machines.check_servers(plan.servers, plan.studies[0].tasks[0].assembled()) if plan.servers else {}
     write_model(record, ReadinessRecord(arms={arm.id: _arm_readiness(arm, seen) for arm in plan.arms}))
     failed = {name: check for name, check in seen.items() if check.status is not Infrastructure.READY}
     if failed:

@@ -43,6 +43,7 @@ class RunSettings(Model):
     smallest_lift: float = Field(0.10, gt=0, le=1)
     metric: str | None = None
     provider: str | None = None
+    cluster: str | None = None
     concurrency: Concurrency = "auto"
     setup_concurrency: int | None = Field(None, ge=1, strict=True)
     retries: int = Field(2, ge=0, le=10)

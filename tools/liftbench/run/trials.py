@@ -7,9 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
-
-from harbor.models.trial.config import TrialConfig
 
 from liftbench.agent.setup import wire
 from liftbench.errors import InfrastructureError
@@ -18,7 +15,7 @@ from liftbench.exchanges import ModelExchange, read_exchanges
 from liftbench.files import write_model
 from liftbench.project import cache_dir
 from liftbench.records import FAILED_ATTEMPTS, GATEWAY_RECORD, TRIAL_RECORD, TrialRecord, Usage
-from liftbench.run.harness import Access, ModelAccess, Seen
+from liftbench.run.harness import Access, Machines, ModelAccess, Seen
 from liftbench.run.jobs import JobFolder
 from liftbench.run.plan import Plan, Study
 from liftbench.run.schedule import Attempt, Slot
@@ -26,12 +23,6 @@ from liftbench.run.schedule import Attempt, Slot
 UNFINISHED = ".unfinished"
 UNPAIRED = ".unpaired"
 LEAST_FREE_BYTES = 32 * 2**20
-
-
-class Machines(Protocol):
-    """Where trials run: this machine's harness, or a cluster."""
-
-    async def run_trial(self, config: TrialConfig, access: Access) -> tuple[object, Seen]: ...
 
 
 def model_access(study: Study) -> ModelAccess | None:
@@ -82,7 +73,7 @@ class JobTrials:
             usage=seen.usage,
         )
         write_model(folder / TRIAL_RECORD, record)
-        if seen.key_rejected:
+        if seen.fatal:
             raise InfrastructureError(f"{seen.fault}; the run stopped, and --resume continues it")
         self._ended[slot] = seen, time.monotonic() - started
 

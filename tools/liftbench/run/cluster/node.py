@@ -1,0 +1,160 @@
+"""What runs on each node: the same harness as on one machine, given the driver's files by digest."""
+
+import asyncio
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from harbor.models.trial.config import TrialConfig
+
+from liftbench import __version__
+from liftbench.agent.setup import AgentChoice, prepare
+from liftbench.project import Project, Settings, cache_dir
+from liftbench.records import Limits, Readiness
+from liftbench.run.cluster.parcels import Parcel, packed, relocated
+from liftbench.run.concurrency import resolve_concurrency
+from liftbench.run.facts import Facts
+from liftbench.run.harness import Access, Harness, ModelAccess, Seen
+from liftbench.run.preflight import operator_proxy
+from liftbench.run.spec import Treatment
+from liftbench.runtime.providers import Source, find_provider
+from liftbench.runtime.servers import Server
+from liftbench.variables import Variables
+
+_RECORDS_WITH_PATHS = ("config.json", "lock.json", "result.json")
+
+
+def versions() -> dict[str, str]:
+    return {"liftbench": __version__, "harbor": version("harbor")}
+
+
+@dataclass(frozen=True)
+class Orders:
+    """All that a node is told of a run. It holds the names of variables, never their values."""
+
+    provider: str
+    treatment: Treatment
+    locked_bases: Mapping[str, str]
+    sources: Mapping[str, Source]
+    agents: Sequence[tuple[AgentChoice, Sequence[str]]]
+    """Each agent, with where the driver keeps the files that it mounts."""
+    limits: Limits
+    concurrency: int | str
+    trial_memory_mb: int
+    setup_concurrency: int | None
+    rebuild: bool
+    keep_sandboxes: bool
+
+    @classmethod
+    def of(cls, facts: Facts, harness: Harness) -> Self:
+        """The orders that make a node's harness like the driver's."""
+        plan = facts.plan
+        mounted = {study.id: [mount["source"] for mount in facts.agents[study.id].mounts] for study in plan.studies}
+        return cls(
+            provider=plan.provider.name,
+            treatment=plan.spec.treatment,
+            locked_bases=harness.locked_bases,
+            sources=harness.sources,
+            agents=[(study.agent, mounted[study.id]) for study in plan.studies],
+            limits=harness.limits,
+            concurrency=plan.spec.run.concurrency,
+            trial_memory_mb=plan.trial_memory_mb,
+            setup_concurrency=harness.setup_concurrency,
+            rebuild=harness.rebuild,
+            keep_sandboxes=harness.keep_sandboxes,
+        )
+
+
+class Node:
+    def __init__(self) -> None:
+        self._places: dict[str, str] = {}
+        self._opened: asyncio.Future[Harness] | None = None
+        self._closing = asyncio.Event()
+        self._elsewhere = (0, 0.0)
+
+    async def versions(self) -> dict[str, str]:
+        return versions()
+
+    async def missing(self, parcels: Sequence[Parcel]) -> list[Parcel]:
+        return [parcel for parcel in parcels if not parcel.held()]
+
+    async def receive(self, archives: Mapping[Parcel, bytes | None]) -> None:
+        self._places |= {str(parcel.path): str(parcel.receive(archive)) for parcel, archive in archives.items()}
+
+    async def open(self, orders: Orders) -> int:
+        """Get ready, and say how many trials this node takes at once."""
+        # Ray gives each call a context of its own, and the harness must be entered and left in one.
+        self._opened = asyncio.get_running_loop().create_future()
+        self._serving = asyncio.create_task(self._serve(orders, self._opened))
+        await asyncio.wait([self._opened, self._serving], return_when=asyncio.FIRST_COMPLETED)
+        if self._serving.done():
+            self._serving.result()
+        self._harness = self._opened.result()
+        return self._harness.concurrency
+
+    async def _serve(self, orders: Orders, opened: "asyncio.Future[Harness]") -> None:
+        variables = Variables(Path.cwd())
+        provider = find_provider(orders.provider, variables)
+        for agent, sources in orders.agents:
+            mounts = (await asyncio.to_thread(prepare, agent, variables)).mounts
+            self._places |= {source: mount["source"] for source, mount in zip(sources, mounts, strict=True)}
+        harness = Harness(
+            Project(cache_dir(), Settings(), declared=False),
+            provider,
+            relocated(dict(orders.locked_bases), self._places),
+            variables,
+            concurrency=resolve_concurrency(orders.concurrency, orders.trial_memory_mb),
+            setup_concurrency=orders.setup_concurrency,
+            proxy=operator_proxy(orders.treatment, variables),
+            rebuild=orders.rebuild,
+            keep_sandboxes=orders.keep_sandboxes,
+            limits=orders.limits,
+            sources={name: self._here(at) if isinstance(at, Path) else at for name, at in orders.sources.items()},
+        )
+        async with harness:
+            await harness.gateway()
+            opened.set_result(harness)
+            await self._closing.wait()
+
+    async def close(self) -> None:
+        self._closing.set()
+        if self._opened:
+            await asyncio.wait([self._serving])
+
+    async def check_servers(self, servers: Sequence[Server], task: Path) -> dict[str, Readiness]:
+        return await self._harness.check_servers(servers, self._here(task))
+
+    async def probe(self, model: ModelAccess) -> None:
+        await self._harness.probe(model)
+
+    async def share_spending(self, tokens: int, usd: float) -> tuple[int, float]:
+        """Count what has been spent elsewhere against this gateway's caps, and return what it has spent itself."""
+        budget = (await self._harness.gateway()).budget
+        own = budget.tokens - self._elsewhere[0], budget.usd - self._elsewhere[1]
+        budget.tokens, budget.usd, self._elsewhere = own[0] + tokens, own[1] + usd, (tokens, usd)
+        return own
+
+    async def run_trial(self, config: TrialConfig, access: Access) -> tuple[bytes, Seen]:
+        """The trial's folder as an archive. Its records name the driver's paths, so that no node is drift."""
+        if access.checker and access.checker.build:
+            access = replace(
+                access, checker=access.checker.model_copy(update={"build": self._here(access.checker.build)})
+            )
+        with TemporaryDirectory(prefix="liftbench-trial-") as scratch:
+            folder, theirs = Path(scratch).resolve() / config.trial_name, config.trials_dir / config.trial_name
+            places = self._places | {str(theirs.parent): str(folder.parent), theirs.as_uri(): folder.as_uri()}
+            plain = config.model_dump(mode="json", context={"redact_sensitive_env": False})
+            _, seen = await self._harness.run_trial(TrialConfig.model_validate(relocated(plain, places)), access)
+            back = {here: there for there, here in places.items()}
+            for record in (folder / name for name in _RECORDS_WITH_PATHS):
+                with suppress(FileNotFoundError):
+                    record.write_text(json.dumps(relocated(json.loads(record.read_bytes()), back), indent=4))
+            return await asyncio.to_thread(packed, folder, "trial"), seen
+
+    def _here(self, path: Path) -> Path:
+        return Path(self._places[str(path)])
