@@ -140,6 +140,13 @@ def test_held_out_content_is_never_sent(tmp_path):
     assert not any(b"canary" in part for one in bundles for part in (canonical_json(one.manifest), *one.files.values()))
 
 
+def test_a_key_that_the_agent_printed_is_in_no_report_or_upload(tmp_path):
+    leaky = Experiment({"sums-1": ([0, None], [1, 0])}, words="printed OPENAI_API_KEY=dummy-0123456789")
+    [sent] = collect(write_batch(tmp_path, "leaky", leaky), Labels())
+    assert b"printed OPENAI_API_KEY" in sent.files["report.html"]
+    assert not any(b"dummy-0123456789" in content for content in sent.files.values())
+
+
 def test_a_resumed_run_replaces_its_earlier_state_and_never_the_reverse(server):
     stopped = bundle(1, {"old.txt": b"old"}, status="stopped", finished_at="2027-01-02T11:00:00Z")
     resumed = bundle(1, {"new.txt": b"new"}, finished_at="2027-01-02T12:00:00Z")
