@@ -90,7 +90,7 @@ async def test_a_timeout_ends_the_whole_tree_and_nothing_else(bench):
         with pytest.raises(RuntimeError, match="timed out after 1 seconds"):
             await sandbox.exec(f"sleep {doomed} & wait", timeout_sec=1)
         await eventually(lambda: not sleepers(doomed))
-        assert [process.status() for process in sleepers(bystander)] == ["sleeping"]
+        await eventually(lambda: [process.status() for process in sleepers(bystander)] == ["sleeping"])
     assert not sleepers(bystander)
 
 

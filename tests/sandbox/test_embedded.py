@@ -32,6 +32,19 @@ def test_this_machine_has_what_it_needs():
     assert problems() == []
 
 
+def test_a_system_that_forbids_user_namespaces_is_named_with_the_fix():
+    code = """
+import pathlib
+from liftbench.runtime.embedded.keeper.identity import enter_user_namespace
+enter_user_namespace()
+pathlib.Path("/proc/sys/user/max_user_namespaces").write_text("0")  # of this new namespace alone
+from liftbench.runtime.embedded import problems
+print(*problems())
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "sysctl -w user.max_user_namespaces=" in done.stdout, done.stderr
+
+
 def test_stock_harbor_can_use_it(bench):
     done = subprocess.run(stock_harbor(bench.task(SOLVE), bench.folder / "jobs"), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

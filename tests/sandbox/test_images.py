@@ -75,6 +75,7 @@ async def test_run_steps_get_the_internet_and_certificates_and_nothing_else_of_t
         local = f"127.0.0.1:{server.getsockname()[1]}"
         steps = f"""RUN {fetch("http://registry.test/package")} > /fetched && grep -q CERTIFICATE $SSL_CERT_FILE
             RUN ! {fetch(f"http://{local}/")} && ! no_proxy= NO_PROXY= {fetch(f"http://{local}/")}
+            RUN ! test -w /proc/sys/kernel/core_pattern && ! python3 -c 'import os; os.unshare(os.CLONE_NEWUSER)'
             RUN (env; cat /proc/[0-9]*/environ; ls '{bench.folder}' /draft /builder) > /seen 2> /dev/null; true"""
         write(bench.folder, {"marker-host": ""})
         async with (

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path, PurePath
-from typing import IO, override
+from typing import IO, Any, override
 
 from harbor.environments.base import ExecResult
 from harbor.environments.capabilities import EnvironmentCapabilities, EnvironmentResourceCapabilities
@@ -18,7 +18,7 @@ from liftbench.runtime.destinations import CLOSED
 from liftbench.runtime.embedded.keeper.messages import Bind
 from liftbench.runtime.embedded.network import Network, ca_binds
 from liftbench.runtime.embedded.sandbox import Sandbox
-from liftbench.runtime.embedded.support import beyond_reach
+from liftbench.runtime.embedded.support import beyond_reach, problems
 from liftbench.runtime.environment import SandboxEnvironment, egress_policy
 from liftbench.runtime.images.image import Image
 from liftbench.runtime.images.store import obtain
@@ -48,6 +48,13 @@ class EmbeddedEnvironment(SandboxEnvironment):
     @override
     def resource_capabilities(cls) -> EnvironmentResourceCapabilities:
         return EnvironmentResourceCapabilities(cpu_limit=True, memory_limit=True, fractional_cpus=True)
+
+    @classmethod
+    @override
+    def preflight(cls, kwargs: dict[str, Any] | None = None) -> None:
+        super().preflight(kwargs)
+        if found := problems():
+            raise SystemExit("\n".join(found))
 
     @override
     def _validate_definition(self) -> None:

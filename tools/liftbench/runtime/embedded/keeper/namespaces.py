@@ -26,9 +26,8 @@ class Namespaces:
         identity.enter_user_namespace()
         os.unshare(os.CLONE_NEWNS)
         kernel.leave_session_keyring()
-        if not plan.trusted:
-            with suppress(OSError):
-                Path("/proc/sys/user/max_user_namespaces").write_text("0")
+        with suppress(OSError):
+            Path("/proc/sys/user/max_user_namespaces").write_text("0")
         self.host_proc = os.open("/proc", os.O_PATH)
         _mount_overlay(plan)
         self.scratch = os.open(".", os.O_PATH)
@@ -38,13 +37,15 @@ class Namespaces:
         # From here on every path is the sandbox's, and an import would run its code.
         sys.meta_path.clear()
         kernel.change_mount("/", remove=kernel.NO_SETUID)
+        for target in () if plan.trusted else ("/proc", "/dev"):
+            kernel.change_mount(target, add=kernel.READ_ONLY)
+        # Only now may a program of the image run. Without bash, bubblewrap itself stays on as the first process.
+        if not plan.trusted and any(os.path.exists(f"{folder}/bash") for folder in _PATH):
+            os.write(self._hold, b".")
 
     def _start(self, plan: Plan) -> None:
         held, self._hold = os.pipe()
         said, says = os.pipe()
-        has_bash = any(os.path.lexists(f"root{folder}/bash") for folder in _PATH)
-        if has_bash:
-            os.write(self._hold, b".")
         arguments = kernel.memory_file()
         os.set_inheritable(arguments, True)
         os.pwrite(arguments, b"".join(os.fsencode(word) + b"\0" for word in _arguments(plan)), 0)
@@ -112,7 +113,6 @@ def _arguments(plan: Plan) -> list[str]:
         words += ["--ro-bind" if read_only else "--bind", source, target]
     if not plan.trusted:
         words += [word for path in _HIDDEN if os.path.exists(path) for word in ("--ro-bind", "/dev/null", path)]
-        words += ["--remount-ro", "/proc", "--remount-ro", "/dev"]
     return words
 
 

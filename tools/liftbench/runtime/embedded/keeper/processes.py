@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from liftbench.runtime.embedded.keeper import kernel
 
+_ATTEMPTS = 100
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -25,21 +26,15 @@ def mark_of(pid: str) -> int | None:
 
 def end(doomed: Callable[[int], bool]) -> None:
     """Kill the processes with these marks. The caller's children must be the sandbox's own."""
-    # One call from inside stops them all at once, so that none can fork its way past the scan.
-    for _ in range(100):
-        stopper = kernel.fork(_stop_all)
-        status = os.waitpid(stopper, os.WUNTRACED)[1]
-        if status == 0:
-            break
-        if os.WIFSTOPPED(status):
-            os.kill(stopper, signal.SIGKILL)
-            os.waitpid(stopper, 0)
-    marks = {pid: mark_of(pid) for pid in listed()}
-    spared = {pid for pid, mark in marks.items() if mark is not None and not doomed(mark)}
-    for pid in marks.keys() - spared:
-        send(pid, signal.SIGKILL)
-    for pid in spared:
-        send(pid, signal.SIGCONT)
+    # Stopped first, so that none can fork its way past the scan. A fork that was under way shows in the next one.
+    _signal_all(signal.SIGSTOP)
+    seen: set[str] = set()
+    while new := set(listed()) - seen:
+        seen |= new
+        for pid in new:
+            if (mark := mark_of(pid)) is None or doomed(mark):
+                send(pid, signal.SIGKILL)
+    _signal_all(signal.SIGCONT)
 
 
 def send(pid: str, number: int) -> None:
@@ -79,6 +74,19 @@ def _read(pid: str, name: str) -> bytes:
     return b""
 
 
-def _stop_all() -> None:
-    with suppress(ProcessLookupError):
-        os.kill(-1, signal.SIGSTOP)
+def _signal_all(number: int) -> None:
+    """Only a process inside can reach them all in one call, and there the others can stop or kill it."""
+
+    def signal_all() -> None:
+        with suppress(ProcessLookupError):
+            os.kill(-1, number)
+
+    for _ in range(_ATTEMPTS):
+        inside = kernel.fork(signal_all)
+        status = os.waitpid(inside, os.WUNTRACED)[1]
+        if status == 0:
+            return
+        if os.WIFSTOPPED(status):
+            os.kill(inside, signal.SIGKILL)
+            os.waitpid(inside, 0)
+    raise OSError("the sandbox's processes could not be stopped")
