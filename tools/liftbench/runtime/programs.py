@@ -1,7 +1,5 @@
 """Programs from conda locks, installed into the cache on first use."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from liftbench.errors import InfrastructureError, InputError, suggestion
@@ -35,6 +33,9 @@ def ensure(lock: str, mounted_at: Path | None = None) -> Path:
 
 def install(lock: str, prefix: Path, final_prefix: Path, platform: str | None = None) -> None:
     """Unpack the lock's packages into `prefix`, to be run from `final_prefix`."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
     from liftbench.runtime.conda import install_lock
 
     file, downloads = lock_file(lock), cache.ensure("downloads", "conda", lambda _: None)
