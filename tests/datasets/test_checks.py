@@ -142,3 +142,10 @@ def test_the_project_check_covers_every_contract_and_the_execution_check_no_task
     assert {finding.check for finding in check_execution(shop.project).findings} == execution
     whole = check_project(shop.project, shop.project.locked_bases)
     assert {finding.check for finding in whole.findings} == execution | {"solution", "manifest", "skill", "snapshot"}
+
+
+def test_a_compose_that_is_too_old_to_lint_does_not_fail_a_sound_file(shop, tmp_path, cli):
+    old = write(tmp_path, {"docker": '#!/bin/sh\n[ "$2" = version ]\n'}) / "docker"
+    old.chmod(0o755)
+    shop.add(changes={"environment/docker-compose.yaml": "services:\n  main:\n    ports: !reset []\n"})
+    assert "needs a current Docker Compose" in cli("check", cwd=shop.root, env={"PATH": str(tmp_path)}).stdout

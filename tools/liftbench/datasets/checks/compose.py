@@ -1,10 +1,13 @@
 """Checks of a Compose file, whether a task's or an overlay."""
 
-import shutil
+import tempfile
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import yaml
+from harbor.lint import lint_compose
+from harbor.lint.compose import ComposeLoadError
 
 from liftbench.datasets.checks.finding import Problem
 from liftbench.datasets.checks.harbor_lint import harbor_config
@@ -25,22 +28,27 @@ def compose_file(path: Path, root: Path, env: dict[str, str] | None = None) -> I
     services = document.get("services", {}) if isinstance(document, dict) else None
     if not isinstance(services, dict) or not all(isinstance(body, dict) or body == "" for body in services.values()):
         yield Problem(name, "not a Compose file; give it a table 'services' with a table for each service")
-    elif shutil.which("docker") is None:
-        yield Problem(name, "only its syntax was checked; install the Docker CLI for Harbor's lint of it", "warning")
+    elif not _can_lint():
+        yield Problem(
+            name, "only its syntax was checked; Harbor's lint of it needs a current Docker Compose", "warning"
+        )
     else:
-        yield from _lint(path, root, env)
+        try:
+            for finding in lint_compose(path, task_root=root, task_env=env):
+                yield Problem(name, finding.message, "policy", finding.line, finding.rule.value)
+        except ComposeLoadError as error:
+            yield Problem(name, f"only its syntax was checked: {error}", "warning")
 
 
-def _lint(path: Path, root: Path, env: dict[str, str] | None) -> Iterator[Problem]:
-    from harbor.lint import lint_compose
-    from harbor.lint.compose import ComposeLoadError
-
-    name = path.relative_to(root).as_posix()
-    try:
-        for finding in lint_compose(path, task_root=root, task_env=env):
-            yield Problem(name, finding.message, "policy", finding.line, finding.rule.value)
-    except ComposeLoadError as error:
-        yield Problem(name, f"only its syntax was checked: {error}", "warning")
+@cache
+def _can_lint() -> bool:
+    """A Compose that is too old for Harbor's flags would make every file look broken."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (sound := Path(scratch, COMPOSE)).write_text("services: {main: {image: scratch}}")
+        try:
+            return not lint_compose(sound)
+        except ComposeLoadError:
+            return False
 
 
 def compose(task: Task) -> Iterator[Problem]:

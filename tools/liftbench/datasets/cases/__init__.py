@@ -1,0 +1,1 @@
+"""Case files: prompts with expectations, which compile to ordinary tasks."""
