@@ -23,7 +23,8 @@ from liftbench.runtime.scripted import running
 
 ADDRESS = "127.0.0.1:6379"
 RAY = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": "a-dummy-token-for-this-cluster",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_health_check_initial_delay_ms": "0",
 }
