@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -39,7 +40,8 @@ def measure(*arguments, runs=3):
 
 def report(label, figure, baseline, target):
     print(
-        f"{label:<44} {figure[0]:6.2f} s ({figure[1]:.2f} s CPU, {figure[2]:3.0f} MB)   parsing alone {baseline[0]:5.2f} s"
+        f"{label:<44} {figure[0]:6.2f} s ({figure[1]:.2f} s CPU, {figure[2]:3.0f} MB)"
+        f"   parsing alone {baseline[0]:5.2f} s"
         f"   ×{figure[0] / baseline[0]:.2f} (CPU ×{figure[1] / baseline[1]:.2f})   target {target}",
         flush=True,
     )
@@ -79,6 +81,7 @@ def main():
             figure, evidence = normalize(scratch / arm, arm, scratch)
             baseline = parse_only(scratch / arm, json.loads(evidence.read_text())["sources"], scratch, runs=2)
             report(f"normalize, a {arm} of {size}", figure, baseline, "×2, 500 MB")
+            shutil.rmtree(scratch / arm)
 
         files = ["control.json", "treatment.json"]
         figure = measure("-m", "liftbench", "compare", *(scratch / name for name in files))

@@ -191,6 +191,15 @@ def test_ordinary_text_is_not_taken_for_a_secret(text):
     assert redact(text) == text
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["sk-{}", "https://me:{}@host", "Authorization: Bearer {}", "-e API_KEY={} x", '{{"token": "{}"}}', "/mcp?key={}"],
+)
+def test_a_secret_in_text_leaves_one_fingerprint(form):
+    hidden = redact(form.format("dummy-dummy-dummy"))
+    assert ("dummy" in hidden, hidden.count("<secret:"), redact(hidden)) == (False, 1, hidden)
+
+
 def test_an_agents_text_cannot_drive_the_terminal(tmp_path):
     control, treatment = jobs.pair(tmp_path)
     jobs.fail(trials(treatment)[0], "RuntimeError", message="\x1b]0;title\x07\x9b2J\u202e")

@@ -118,6 +118,7 @@ def test_a_held_out_run_reveals_no_task_content(tmp_path):
     first, second, _ = trials(treatment)
     jobs.fail(first, "RuntimeError", message="riemann")
     (second / "verifier/verdict.json").write_text('{"claimed_assurance": "riemann", "reasons": ["riemann"]}')
+    jobs.reward(second, {"correctness": 1, "riemann_lemma": 1})
     result = compared(control, treatment)
     assert (result.grade, result.correctness.tasks, result.infrastructure.treatment.unknown) == ("HELD_OUT", 2, 2)
     assert result.identity.treatment.folder is None

@@ -9,6 +9,7 @@ from tests.compare import jobs
 from tests.compare.jobs import JOBS, compared, configure, trials
 from tests.compare.test_drift import leaves
 
+from liftbench.compare.comparison import compare
 from liftbench.evidence.job import Declaration, normalize
 from liftbench.evidence.traces.trace import MAX_TRACE_BYTES
 from liftbench.evidence.trajectory import read_trajectory
@@ -289,6 +290,35 @@ def test_no_value_in_a_trace_can_cost_the_score(tmp_path, source, pattern):
         file.write_text("".join(json.dumps(event) + "\n" for event in events))
         assert read_trial(folder).score == 1
         read_trajectory(folder)
+
+    check()
+
+
+def test_no_value_in_a_trials_records_can_cost_the_job(tmp_path):
+    control, treatment = jobs.our_pair(tmp_path, {"a": [0, 0]}, {"a": [1, 1]})
+    before, folder = normalize(control), trials(treatment)[0]
+    originals = {path: path.read_text() for path in folder.rglob("*.json") if "agent" not in path.parts}
+    places = [
+        (file, path[:end])
+        for file, text in sorted(originals.items())
+        for path, _ in leaves(json.loads(text))
+        for end in {1, 2, len(path)}
+    ]
+
+    @settings(max_examples=int(os.environ.get("FUZZ", 150)))
+    @given(st.sampled_from(places), JUNK)
+    def check(place, junk):
+        file, path = place
+        with jobs.edit(file) as parent:
+            for key in path[:-1]:
+                parent = parent[key]
+            parent[path[-1]] = junk
+        try:
+            evidence = normalize(treatment)
+        finally:
+            file.write_text(originals[file])
+        assert next(one.score for one in evidence.trials if one.name == "a__r2") == 1
+        render(compare(before, evidence))
 
     check()
 

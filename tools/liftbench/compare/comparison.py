@@ -17,9 +17,9 @@ from liftbench.compare.model import (
     TaskRow,
 )
 from liftbench.compare.routing import infrastructure, routing
-from liftbench.errors import InputError, suggestion
+from liftbench.errors import InputError
 from liftbench.evidence.model import Evidence, Trial
-from liftbench.evidence.outcome import default_metric, score
+from liftbench.evidence.outcome import EVIDENCE, SCOPE, default_metric, named_metric, score
 from liftbench.records import Look
 from liftbench.vocabulary import Grade, Outcome, TaskKind, Verdict
 
@@ -66,8 +66,8 @@ def compare(
         design=design,
         correctness=correctness,
         noise=None if found.intervention else sections.noise(rows, same),
-        evidence=sections.measure(rows, "evidence_validity", design.z),
-        scope=sections.measure(rows, "scope_accuracy", design.z),
+        evidence=sections.measure(rows, EVIDENCE, design.z),
+        scope=sections.measure(rows, SCOPE, design.z),
         assurance=sections.assurance(rows, design.z),
         infrastructure=Arms[ArmInfrastructure](
             control=infrastructure(control, ours, found.intervention),
@@ -125,10 +125,7 @@ def _without(arm: Evidence, tasks: dict[str, str]) -> Evidence:
 def _metric(control: Evidence, treatment: Evidence, named: str | None) -> str | None:
     keys = {key for arm in (control, treatment) for trial in arm.trials for key in trial.rewards}
     if named is not None:
-        if keys and named not in keys:
-            known = suggestion(named, keys) or f"; choose from {', '.join(sorted(keys))}"
-            raise InputError(f"--metric {named}: no trial has that reward key{known}")
-        return named
+        return named_metric(named, keys)
     chosen = control.metric if control.metric == treatment.metric else None
     if (chosen := chosen or default_metric(keys)) is None and keys:
         raise InputError(f"the rewards have several keys ({', '.join(sorted(keys))}); name one with --metric")

@@ -15,8 +15,9 @@ UNSET, NONE = "(not set)", "(none)"
 OBSERVED = ("agent.version", "agent.observed_", "room.", "sandbox.", "task.checksum")
 """Fields that a trial may have had no chance to show. To lack one is not to differ."""
 
-_MODEL = ("agent.model_name", "agent.observed_model", "agent.observed_provider", "model", "settings.local_model")
-_PROMPT = ("extra_instructions", "extra_instruction_paths", "settings.instructions")
+_MODEL = ("agent.model_name", "agent.observed_model", "agent.observed_provider", "model")
+_MODEL += ("settings.model", "settings.price")
+_PROMPT = ("extra_instructions", "extra_instruction_paths")
 _PROVIDER = ("provider", "environment.type", "environment.import_path", "environment.kwargs", "sandbox")
 _AGENT = ("agent.name", "agent.import_path", "agent.observed_name", "agent.version", "room.skills", "settings.agent")
 FOLLOWS: dict[str, tuple[str, ...]] = {
@@ -186,7 +187,8 @@ def _per_task(control: Evidence, treatment: Evidence, skills: Collection[str]) -
         groups = _groups(control, ours[task], per_task=True), _groups(treatment, theirs[task], per_task=True)
         if len(groups[0]) == len(groups[1]) == 1 and groups[0][0][0] == groups[1][0][0]:
             continue
-        for difference in _compare(*_unshared_skills(groups, skills), ()):
+        first, second = _unshared_skills(groups, skills)
+        for difference in _compare(first, second, ()):
             drift = difference.drift
             tasks, trials = merged[drift.field, drift.control, drift.treatment, difference.within_an_arm]
             tasks.append(task)

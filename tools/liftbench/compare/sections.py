@@ -9,7 +9,7 @@ from liftbench.compare.model import ArmAssurance, AssuranceSection, Claim, Cost,
 from liftbench.compare.statistics import Scores, mean
 from liftbench.evidence.assurance import RANK
 from liftbench.evidence.model import Trial
-from liftbench.evidence.outcome import score
+from liftbench.evidence.outcome import CALIBRATION, FALSE_CERTIFICATION, score
 
 
 def arms(rows: Sequence[TaskRow]) -> tuple[list[Trial], list[Trial]]:
@@ -49,7 +49,7 @@ def measure(rows: Sequence[TaskRow], key: str, z: float) -> Measure:
 
 def assurance(rows: Sequence[TaskRow], z: float) -> AssuranceSection:
     control, treatment = map(_arm_assurance, arms(rows))
-    calibration, false = measure(rows, "assurance_calibration", z), measure(rows, "false_certification", z)
+    calibration, false = measure(rows, CALIBRATION, z), measure(rows, FALSE_CERTIFICATION, z)
     reported = control.claims or treatment.claims or "reported" in (calibration.status, false.status)
     return AssuranceSection(
         status="reported" if reported else "not reported",

@@ -1,13 +1,16 @@
 """Withholds everything in a held-out run's evidence that could tell of its tasks."""
 
 import re
+from collections.abc import Collection
 
 from liftbench.evidence.assurance import RANK
-from liftbench.evidence.model import Evidence, Trial
+from liftbench.evidence.model import Evidence, ToolUse, Trial
+from liftbench.evidence.outcome import STANDARD_KEYS
 from liftbench.files import digest_value
 
 _HARMLESS_FIELDS = ("verifier.environment_mode", "sandbox.provider", "sandbox.isolated", "sandbox.limits_bound")
 _HARMLESS_CAUSE = r"\w+Error|unfinished|unreadable|interrupted|never ran"
+_OTHER = "OTHER"
 
 
 def withhold(evidence: Evidence, manifest: str) -> Evidence:
@@ -16,46 +19,53 @@ def withhold(evidence: Evidence, manifest: str) -> Evidence:
     def token(value: str) -> str:
         return digest_value([manifest, value]).removeprefix("sha256:")[:12]
 
-    def trial(one: Trial) -> Trial:
-        levels = {"claimed_assurance": one.claimed_assurance, "supported_assurance": one.supported_assurance}
-        return one.model_copy(
-            update={
-                "name": f"trial-{token(one.name)}",
-                "task": f"task-{token(one.task)}",
-                "cause": _kind(one.cause),
-                "fault": _kind(one.fault),
-                "reasons": (),
-                "use": one.use.model_copy(update=offered_only(one)),
-                **{key: level if level is None or level in RANK else "OTHER" for key, level in levels.items()},
-            }
+    tools = {(one.name, tool) for one in evidence.servers if one.readiness for tool in one.readiness.tools}
+    keys = {*STANDARD_KEYS, evidence.metric}
+    trials = [
+        _without_text(trial, tools, keys).model_copy(
+            update={"name": f"trial-{token(trial.name)}", "task": f"task-{token(trial.task)}"}
         )
-
-    listed = {tool for server in evidence.servers if server.readiness for tool in server.readiness.tools}
-
-    def offered_only(one: Trial) -> dict[str, object]:
-        """An agent can make a name up from anything that it has read."""
-        tools, loaded = one.use.tools, one.use.skills_loaded
-        return {
-            "tools": tools
-            and tuple(
-                use if use.succeeded or use.tool in listed else use.model_copy(update={"tool": "(other)"})
-                for use in tools
-            ),
-            "skills_loaded": loaded and tuple(name for name in loaded if name in one.use.skills),
-        }
-
+        for trial in evidence.trials
+    ]
+    tasks = [task.model_copy(update={"name": f"task-{token(task.name)}", "tags": ()}) for task in evidence.tasks]
+    task_setups = [
+        {key: value if key in _HARMLESS_FIELDS else token(value) for key, value in fields.items()}
+        for fields in evidence.task_setups
+    ]
     return evidence.model_copy(
         update={
             "folder": None,
-            "tasks": tuple(
-                task.model_copy(update={"name": f"task-{token(task.name)}", "tags": ()}) for task in evidence.tasks
-            ),
-            "trials": tuple(map(trial, evidence.trials)),
-            "task_setups": tuple(
-                {key: value if key in _HARMLESS_FIELDS else token(value) for key, value in fields.items()}
-                for fields in evidence.task_setups
-            ),
+            "tasks": tuple(tasks),
+            "trials": tuple(trials),
+            "task_setups": tuple(task_setups),
             "sources": {f"file-{token(name)}": digest for name, digest in evidence.sources.items()},
+        }
+    )
+
+
+def _without_text(trial: Trial, tools: Collection[tuple[str, str]], keys: Collection[str | None]) -> Trial:
+    """An agent or a verifier can make a name from anything that it has read, so only known names stay."""
+    use = trial.use
+
+    def known(one: ToolUse) -> ToolUse:
+        if (one.server, one.tool) in tools or (one.succeeded and one.server in use.servers):
+            return one
+        return one.model_copy(update={"server": one.server if one.server in use.servers else _OTHER, "tool": _OTHER})
+
+    used = {
+        "tools": use.tools and tuple(map(known, use.tools)),
+        "skills_loaded": use.skills_loaded and tuple(name for name in use.skills_loaded if name in use.skills),
+    }
+    levels = {"claimed_assurance": trial.claimed_assurance, "supported_assurance": trial.supported_assurance}
+    rewards = {key: _OTHER if isinstance(value, str) else value for key, value in trial.rewards.items() if key in keys}
+    return trial.model_copy(
+        update={
+            "cause": _kind(trial.cause),
+            "fault": _kind(trial.fault),
+            "rewards": rewards,
+            "reasons": (),
+            "use": use.model_copy(update=used),
+            **{key: level if level is None or level in RANK else _OTHER for key, level in levels.items()},
         }
     )
 

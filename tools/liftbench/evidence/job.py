@@ -11,7 +11,7 @@ from liftbench.errors import InputError
 from liftbench.evidence.grade import development_reasons, is_isolated
 from liftbench.evidence.held_out import withhold
 from liftbench.evidence.model import Evidence, Fields, Overlay, Plan
-from liftbench.evidence.outcome import default_metric
+from liftbench.evidence.outcome import default_metric, named_metric
 from liftbench.evidence.plan import plan_from_harbor, plan_from_record
 from liftbench.evidence.setup import OVERLAYS, SERVERS, SKILLS, fields, members
 from liftbench.evidence.sources import MALFORMED, Sources
@@ -86,8 +86,8 @@ def _normalize(folder: Path, declaration: Declaration, metric: str | None) -> Ev
         raise InputError(f"{folder}: the job has no trials; name a job that has run")
     _count_failed_attempts(folder, readings)
 
-    metric = metric or (record.metric if record else None)
-    metric = metric or default_metric({key for reading in readings for key in reading.rewards})
+    keys = {key for reading in readings for key in reading.rewards}
+    metric = named_metric(metric, keys) if metric else (record.metric if record else None) or default_metric(keys)
     setups, task_setups = _Distinct(), _Distinct()
     trials = [
         reading.trial(
@@ -158,7 +158,7 @@ def _count_failed_attempts(folder: Path, readings: list[Reading]) -> None:
 
 
 def _overlays(configured: Fields, readings: list[Reading], folder: Path) -> tuple[Overlay, ...]:
-    paths = {str(overlay.get("digest")): str(overlay.get("path")) for one in readings for overlay in one.overlays}
+    paths = {digest: path for reading in readings for digest, path in reading.overlays.items()}
     return tuple(read_overlay(digest, paths.get(digest, digest), folder) for digest in members(configured, OVERLAYS))
 
 

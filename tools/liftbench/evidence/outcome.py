@@ -4,9 +4,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from liftbench.errors import InputError, suggestion
 from liftbench.vocabulary import Limit
 
 type Rewards = Mapping[str, float | str]
+
+EVIDENCE, SCOPE = "evidence_validity", "scope_accuracy"
+CALIBRATION, FALSE_CERTIFICATION = "assurance_calibration", "false_certification"
+STANDARD_KEYS = ("correctness", "reward", EVIDENCE, SCOPE, CALIBRATION, FALSE_CERTIFICATION)
 
 NEVER_SUBMITTED = "wrote no submission"
 
@@ -115,6 +120,14 @@ def default_metric(keys: Collection[str]) -> str | None:
         if key in keys:
             return key
     return next(iter(keys)) if len(keys) == 1 else None
+
+
+def named_metric(name: str, keys: Collection[str]) -> str:
+    """A key that the user named, which some trial must have unless none has any."""
+    if keys and name not in keys:
+        known = suggestion(name, keys) or f"; choose from {', '.join(sorted(keys))}"
+        raise InputError(f"--metric {name}: no trial has that reward key{known}")
+    return name
 
 
 def score(rewards: Rewards, fault: str | None, failure: str | None, key: str | None) -> tuple[float | None, str | None]:

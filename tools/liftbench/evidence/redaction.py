@@ -3,28 +3,25 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from functools import cache
 
 _SECRET_NAME = r"(?i)key|secret|token(?!s|iz)|passw|pass$|pwd|credential|auth(?!or$)|cookie|(?<![a-z])(pat|dsn)$"
 _REFERENCE = r"(\w+ )?\$\{\w+\}"
 _RANDOM_WORD = r"(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])[\w+=-]{20,}"
 _NAME = r"(?:[_-]key|apikey|secret|token|password|passwd|credentials?|authorization|cookie)"
 _VALUE = r"""([^\s"'\\,;&]{4,})"""
-# In each, the one group is the secret.
-_IN_TEXT = (
-    r"://([^/\s:@]{0,200}:[^/\s]{1,500}|[^/\s:@]{16,500})@",
-    r"\b((?:sk|pk|gh[opsu]|github_pat|hf|xox[abp])[-_][\w*-]{12,}|AKIA[A-Z0-9]{16}|eyJ[\w-]{10,}\.[\w.-]{10,})",
-    r"\bBearer ([\w.~+/=-]{8,})",
-    rf"""(?i:{_NAME})\\?["']? ?[=:] ?\\?["']?(?:(?:Bearer|Basic) )?+(?!\$\{{){_VALUE}""",
-    rf"""--[a-z-]{{0,30}}(?:key|secret|token|password)(?: |", ?")(?!\$\{{){_VALUE}""",
-    rf"[?&](?:key|sig|auth)=(?!\$\{{){_VALUE}",
-)
+_WORDS = ("key", "secret", "token", "passw", "credential", "authorization", "cookie")
+_PREFIXES = ("sk-", "sk_", "gho_", "ghp_", "ghs_", "ghu_", "github_pat_", "hf_", "xoxa-", "xoxb-", "xoxp-")
+_IN_TEXT: dict[str, tuple[str, ...]] = {
+    r"://([^/\s:@]{0,200}:[^/\s]{1,500}|[^/\s:@]{16,500})@": ("://",),
+    rf"\b((?:{'|'.join(_PREFIXES)})[\w*-]{{12,}})": _PREFIXES,
+    r"\b(AKIA[A-Z0-9]{16}|eyJ[\w-]{10,}\.[\w.-]{10,})": ("akia", "eyj"),
+    r"\bBearer ([\w.~+/=-]{8,})": ("bearer ",),
+    rf"""(?i:{_NAME})\\?["']? ?[=:] ?\\?["']?(?:(?:Bearer|Basic) )?+(?!\$\{{){_VALUE}""": _WORDS,
+    rf"""--[a-z-]{{0,30}}(?:key|secret|token|password)(?: |", ?")(?!\$\{{){_VALUE}""": _WORDS,
+    rf"[?&](?:key|sig|auth)=(?!\$\{{){_VALUE}": ("key=", "sig=", "auth="),
+}
+"""Each pattern's one group is the secret. Most text holds none of a pattern's hints, and is spared the search."""
 _SHORTEST_KNOWN = 6
-
-
-@cache
-def _in_text() -> re.Pattern[str]:
-    return re.compile("|".join(_IN_TEXT))
 
 
 def fingerprint(secret: str) -> str:
@@ -36,7 +33,8 @@ def is_secret(field: str, value: str) -> bool:
     """Whether a setting is a secret, by its name or, among variables and headers, by its look."""
     if re.fullmatch(_REFERENCE, value):
         return False
-    if re.search(_SECRET_NAME, field.rpartition(".")[2]):
+    names = re.sub(r"\[.*?\]", "", field).split(".")
+    if not field.endswith("_name") and any(re.search(_SECRET_NAME, name) for name in names):
         return True
     return bool(re.search(r"(env|headers)\.[^.]+$", field) and re.match(_RANDOM_WORD, value))
 
@@ -46,12 +44,19 @@ def redact(text: str, known: Iterable[str] = ()) -> str:
     for secret in known:
         if len(secret) >= _SHORTEST_KNOWN:
             text = text.replace(secret, fingerprint(secret))
-    return _in_text().sub(_replace, text)
+    lowered = text.lower()
+    for pattern, hints in _IN_TEXT.items():
+        if any(hint in lowered for hint in hints):
+            text = re.sub(pattern, _replace, text)
+    return text
 
 
 def _replace(match: re.Match[str]) -> str:
-    secret = match[match.lastindex or 0]
-    return match[0] if secret.startswith("<secret:") else match[0].replace(secret, fingerprint(secret))
+    whole, secret = match[0], match[1]
+    if "<secret" in match.string[max(0, match.start() - 1) : match.end()]:
+        return whole
+    start, end = (place - match.start() for place in match.span(1))
+    return whole[:start] + fingerprint(secret) + whole[end:]
 
 
 def excerpt(text: str, limit: int, known: Iterable[str] = ()) -> str:

@@ -76,9 +76,10 @@ def _flatten(documents: bytes, locked: bool) -> Setup:
         for field, value in _leaves(document, ""):
             if ignored.fullmatch(field) or (document is echo and field not in found):
                 continue
-            if secret := isinstance(value, str) and is_secret(field, value):
-                secrets.add(value)
-            found.setdefault(field, []).append(fingerprint(value) if secret else _show(value))
+            texts = value if isinstance(value, list) else [value]
+            hidden = [text for text in texts if isinstance(text, str) and is_secret(field, text)]
+            secrets.update(hidden)
+            found.setdefault(field, []).append(fingerprint(str(value)) if hidden else _show(value))
     flat = {field: " / ".join(dict.fromkeys(values)) for field, values in sorted(found.items())}
     shared = {field: value for field, value in flat.items() if not field.startswith(PER_TASK)}
     per_task = {field: value for field, value in flat.items() if field not in shared}

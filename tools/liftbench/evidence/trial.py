@@ -1,11 +1,8 @@
 """Reads one trial's folder. Whatever is wrong with it costs that trial alone."""
 
-import math
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -16,8 +13,9 @@ from liftbench.evidence.assurance import read_claims
 from liftbench.evidence.model import Fields, Trial
 from liftbench.evidence.redaction import excerpt
 from liftbench.evidence.routing import observe_use, read_wire
-from liftbench.evidence.setup import Setup, read_setup
+from liftbench.evidence.setup import OVERLAYS, Setup, read_setup
 from liftbench.evidence.sources import MALFORMED, Sources
+from liftbench.evidence.spending import spending
 from liftbench.evidence.task_files import task_servers
 from liftbench.evidence.traces import read_trace
 from liftbench.records import SANDBOX_RECORD, TRIAL_RECORD, RoutingRules, SandboxRecord, TrialRecord
@@ -47,7 +45,7 @@ class Reading:
     setup: Setup | None = None
     observed: Fields = field(default_factory=dict)
     observed_for_task: Fields = field(default_factory=dict)
-    overlays: list[dict[str, Any]] = field(default_factory=list)
+    overlays: dict[str, str] = field(default_factory=dict)
     sandbox: SandboxRecord | None = None
     verifier_mode: str | None = None
     digests: dict[str, str] = field(default_factory=dict)
@@ -165,7 +163,7 @@ def _observe_setup(sources: Sources, job: JobContext, reading: Reading, result: 
     reading.source = config["task"].get("source")
     reading.setup = read_setup(config, lock, result.get("config"))
     if lock:
-        reading.overlays = lock.get("extra_docker_compose") or []
+        reading.overlays = {str(one["digest"]): str(one.get("path")) for one in lock.get(OVERLAYS) or ()}
     elif checksum := result.get("task_checksum"):
         reading.observed_for_task["task.checksum"] = str(checksum)
     planned_mode = reading.setup.per_task.get("verifier.environment_mode")
@@ -197,21 +195,14 @@ def _observe_result(
     fault = ending.fault
     if reading.verifier_mode != "separate" and isinstance(written, dict) and _contradicted(sources, written):
         fault = "reward.json disagrees with reward.txt, and the agent could have written it"
-    parts = outcome.phases(result)
-    contexts = [part.get("agent_result") or {} for part in parts]
-    tokens = _total([context.get(key) for context in contexts for key in ("n_input_tokens", "n_output_tokens")])
-    usd = _total([context.get("cost_usd") for context in contexts])
-    if record and record.usage:
-        tokens, usd = record.usage.input_tokens + record.usage.output_tokens, record.usage.usd
-    elif not all(map(_cost_is_whole, contexts)):
-        usd = None
+    tokens, seconds, usd = spending(outcome.phases(result), record.usage if record else None)
     reading.facts.update(
         rewards=rewards,
         fault=fault,
         failure=ending.failure,
         limit=ending.limit,
-        tokens=None if tokens is None else int(tokens),
-        seconds=_total([_seconds(part.get("agent_execution")) for part in parts]),
+        tokens=tokens,
+        seconds=seconds,
         usd=usd,
     )
 
@@ -220,14 +211,6 @@ def _contradicted(sources: Sources, written: dict[str, Any]) -> bool:
     """Harbor prefers `reward.json`, so in a shared sandbox an agent's own would beat the verifier's `reward.txt`."""
     plain = sources.optional("verifier/reward.txt")
     return plain is not None and plain != written.get("reward", written.get(outcome.default_metric(written) or ""))
-
-
-def _cost_is_whole(context: dict[str, Any]) -> bool:
-    """Harbor prices only the turns in `model_usage`, which for Codex leaves out some that only a treatment has."""
-    if not (models := context.get("model_usage")):
-        return True
-    priced = _total([usage.get("n_input_tokens") for usage in models.values()])
-    return (priced or 0) >= (_total([context.get("n_input_tokens")]) or 0)
 
 
 def _artifacts(sources: Sources, root: str) -> list[dict[str, Any]]:
@@ -246,16 +229,3 @@ def _sandbox_fields(sandbox: SandboxRecord) -> Fields:
         "sandbox.bases": bases,
         "sandbox.limits_bound": bound,
     }
-
-
-def _total(values: list[Any]) -> float | None:
-    known = [value for value in values if type(value) in (int, float) and 0 <= value < 1e15]
-    return round(math.fsum(known), 9) if known else None
-
-
-def _seconds(timing: Any) -> float | None:
-    with suppress(*MALFORMED):
-        return (
-            datetime.fromisoformat(timing["finished_at"]) - datetime.fromisoformat(timing["started_at"])
-        ).total_seconds()
-    return None

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from liftbench.compare.model import ArmInfrastructure, ArmRouting, Arms, Comparison, Measure, Spend
-from liftbench.report.wording import NOTHING, amount, counted, listed, percent, points
+from liftbench.report.wording import NOTHING, amount, listed, percent, points
 from liftbench.vocabulary import Limit
+from liftbench.words import counted
 
 _SOURCES = {"codex": "Codex's trace", "claude-code": "Claude Code's trace", "atif": "the agent's trajectory"}
 
@@ -86,7 +87,7 @@ def _share(part: int | None, whole: int) -> str:
 
 def _routing(arms: Arms[ArmRouting]) -> Iterator[Row]:
     ours = arms.treatment
-    used = [_share(arm.funnel and arm.funnel.succeeded, arm.trials_observed) for _, arm in arms.items()]
+    used = [_share(arm.funnel.succeeded if arm.funnel else None, arm.trials_observed) for _, arm in arms.items()]
     calls = f"{ours.calls_succeeded or 0:,} of {counted(ours.calls_attempted or 0, 'call')} succeeded"
     if traces := [_SOURCES[source] for source in ours.sources if source in _SOURCES]:
         calls += f", by {listed(traces)}"

@@ -7,7 +7,8 @@ from pathlib import Path
 from liftbench.compare.advice import Advice
 from liftbench.compare.statistics import mean
 from liftbench.evidence.model import Evidence
-from liftbench.report.wording import NOTHING, counted, percent, plain, points
+from liftbench.report.wording import NOTHING, percent, plain, points
+from liftbench.words import counted
 
 
 def render_evidence(evidence: Evidence, job: Path, destination: Path) -> str:

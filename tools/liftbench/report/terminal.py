@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from liftbench.compare.model import Comparison
 from liftbench.report import wording
 from liftbench.report.rows import Row, rows
+from liftbench.words import counted
 
 _MOST_DIFFERENCES = 40
 _MOST_CAUSES = 3
@@ -45,7 +46,7 @@ def _details(comparison: Comparison) -> Iterator[str]:
     for role, arm in comparison.infrastructure.items() if comparison.infrastructure else ():
         causes = Counter(trial.cause for trial in arm.unknown_trials)
         for cause in sorted(causes, key=lambda cause: (-causes[cause], cause))[:_MOST_CAUSES]:
-            yield f"unknown in {wording.counted(causes[cause], f'{role} trial')}: {cause}"
+            yield f"unknown in {counted(causes[cause], f'{role} trial')}: {cause}"
     sections = {"evidence": comparison.evidence, "scope": comparison.scope, "assurance": comparison.assurance}
     if absent := [name for name, section in sections.items() if section and section.status == "not reported"]:
         yield f"not reported: {wording.listed(absent)}"

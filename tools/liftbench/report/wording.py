@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from liftbench.compare.model import ArmRouting, Comparison, Correctness, Design, Drift
 from liftbench.vocabulary import Routing, Verdict
+from liftbench.words import counted
 
 NOTHING = "–"
 NOT_ISOLATED = "NOT ISOLATED: the agent ran on the host, where it could see what a sandbox hides."
@@ -41,10 +42,6 @@ def amount(value: float | None) -> str:
         if value >= size * 0.9995:
             return f"{value / size:.1f}{suffix}"
     return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}" if value else "0"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:
@@ -151,7 +148,7 @@ def _about_use(routing: ArmRouting) -> Iterator[str]:
     if routing.status is Routing.UNKNOWN:
         yield "The traces do not show whether the treatment used what it was given."
     elif routing.never_used:
-        yield f"The treatment never used {listed(routing.never_used)}, so any lift does not come from using it."
+        yield f"The treatment never used {listed(routing.never_used)}: any lift has another cause."
 
 
 def _about_design(design: Design) -> Iterator[str]:

@@ -22,20 +22,23 @@ from liftbench.vocabulary import Role
 class _Job:
     folder: Path
     record: JobRecord | None
-    config: dict[str, Any]
+    arm: dict[str, str]
 
     @classmethod
     def read(cls, folder: Path) -> "_Job":
         sources = Sources(folder)
-        config = sources.optional("config.json")
-        return cls(folder, read_record(sources), config if isinstance(config, dict) else {})
+        try:
+            arm = _arm(sources.table("config.json") or {})
+        except MALFORMED:
+            arm = _arm({})
+        return cls(folder, read_record(sources), arm)
 
     @property
     def condition(self) -> Condition:
         """A job from elsewhere is a treatment if it has a server or a skill."""
         if self.record:
             return self.record.condition
-        role = Role.TREATMENT if _arm(self.config)["servers"] or _arm(self.config)["skills"] else Role.CONTROL
+        role = Role.TREATMENT if self.arm["servers"] or self.arm["skills"] else Role.CONTROL
         return Condition(id=role, role=role)
 
     @property
@@ -52,7 +55,7 @@ class _JobFile:
     """A spec, or a Harbor job config."""
 
     path: Path
-    harbor: dict[str, Any] | None = None
+    harbor: dict[str, str] | None = None
     rules: dict[str, RoutingRules] = field(default_factory=dict)
     skills: tuple[Path, ...] = ()
 
@@ -69,21 +72,22 @@ class _JobFile:
             return cls(path, rules=rules, skills=tuple(root / skill for skill in spec.treatment.skills))
         config = read_json(path) if path.suffix.lower() == ".json" else _read_yaml(path)
         try:
-            _arm(config)
-            return cls(
-                path, config, skills=tuple(root / one for agent in config["agents"] for one in agent.get("skills", ()))
-            )
+            skills = tuple(root / skill for agent in config["agents"] for skill in agent.get("skills") or ())
+            return cls(path, _arm(config), skills=skills)
         except MALFORMED as error:
             raise InputError(f"{path}: neither a spec nor a Harbor job config with 'agents'; name one") from error
 
     def mismatches(self, job: _Job) -> Iterator[str]:
         if self.harbor is not None:
-            stated, true = _arm(self.harbor), _arm(job.config)
-            for key, value in stated.items():
+            for key, value in self.harbor.items():
                 # A config may leave the agent and the model to the command line, but adds nothing unless it says so.
-                if value != true[key] and (value or key in ("servers", "skills")):
-                    yield f"{self.path} declares {key} {value or 'none'}, but the job has {true[key] or 'none'}"
-        elif job.record and job.record.spec and not self.path.resolve().match(job.record.spec):
+                if value != job.arm[key] and (value or key in ("servers", "skills")):
+                    yield f"{self.path} declares {key} {value or 'none'}, but the job has {job.arm[key] or 'none'}"
+        elif (
+            job.record
+            and job.record.spec
+            and not self.path.resolve().as_posix().endswith("/" + job.record.spec.lstrip("/"))
+        ):
             # Another spec still describes the job if it declares the very skill that replaced the first one's.
             replaced = {skill.digest for skill in job.record.skills if skill.override}
             if not replaced or not replaced <= self.skill_digests():
@@ -154,7 +158,7 @@ def _foreign_snapshot_mismatches(path: Path, job: _Job, condition: Condition) ->
     harbor = (lock.get("harbor") or {}).get("version") if isinstance(lock, dict) else None
     for key, claim, fact in (
         ("harbor_version", stated["harbor_version"], harbor),
-        ("model", stated["model"], _arm(job.config)["model"]),
+        ("model", stated["model"], job.arm["model"]),
         ("condition.role", stated["condition"].get("role"), condition.role.value),
     ):
         if fact and claim != fact:

@@ -1,0 +1,127 @@
+"""What cases show apart from the lift: routing decisions, the process, and how far the judge agrees with the checks."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from liftbench.compare import statistics
+from liftbench.compare.drift import by_task
+from liftbench.compare.model import Arms, CriterionRow, Gradings, Measure, Rate, Tally, TriggerRow, Triggers
+from liftbench.evidence.model import Evidence, Trial
+from liftbench.grading import NO_JUDGE, CaseResult
+from liftbench.vocabulary import Aspect, TaskKind, Trigger
+
+type _Score = Callable[[CaseResult], bool | None]
+
+
+def triggers(arm: Evidence) -> Triggers | None:
+    trials = by_task(arm.trials)
+    rows = [
+        _trigger_row(task.name, bool(task.should_trigger), trials[task.name])
+        for task in sorted(arm.tasks, key=lambda task: task.name)
+        if task.kind is TaskKind.ROUTING
+    ]
+    wanted = [row for row in rows if row.should_trigger]
+    among = {
+        Trigger.CORRECT: rows,
+        Trigger.MISSED: wanted,
+        Trigger.WRONG: wanted,
+        Trigger.FALSE: [row for row in rows if not row.should_trigger],
+    }
+    rates = {trigger: rate(trigger, cases) for trigger, cases in among.items() if cases}
+    return Triggers(rates=rates, cases=tuple(rows)) if rows else None
+
+
+def _trigger_row(name: str, should_trigger: bool, trials: Sequence[Trial]) -> TriggerRow:
+    results = [trial.case for trial in trials if trial.case and trial.score is not None]
+    return TriggerRow(
+        name=name,
+        should_trigger=should_trigger,
+        trials=len(trials),
+        outcomes=Counter(result.trigger for result in results if result.trigger),
+        instead=tuple(sorted({name for each in results if each.trigger is Trigger.WRONG for name in each.took_up})),
+        causes=tuple(sorted({trial.cause for trial in trials if trial.cause})),
+    )
+
+
+def rate(trigger: Trigger, rows: Sequence[TriggerRow]) -> Rate:
+    """The unit is the case, and each end of the interval takes the unknown trials at their worst for it."""
+    counts = [(row.outcomes.get(trigger, 0), row.unknown, row.trials) for row in rows]
+    least = math.fsum(seen / planned for seen, _, planned in counts)
+    most = math.fsum((seen + unknown) / planned for seen, unknown, planned in counts)
+    return Rate(
+        value=statistics.mean(seen / (planned - unknown) for seen, unknown, planned in counts if planned > unknown),
+        interval=(_wilson(least, len(rows), -1), _wilson(most, len(rows), +1)),
+        cases=len(rows),
+    )
+
+
+def _wilson(successes: float, count: int, side: int) -> float:
+    z = statistics.critical_z()
+    margin = z * math.sqrt(max(0, successes * (count - successes) / count) + z * z / 4)
+    return min(1.0, max(0.0, round((successes + z * z / 2 + side * margin) / (count + z * z), 12)))
+
+
+def gradings(control: Evidence, treatment: Evidence, z: float) -> Gradings | None:
+    """Both arms hold the same cases, and no routing case."""
+    graded = [(trial.name, trial.case) for trial in control.trials + treatment.trials if trial.case]
+    if not graded:
+        return None
+    both = [
+        marks.grade.passed == marks.checks_passed
+        for _, result in graded
+        for marks in (result.outcome, result.process)
+        if marks.grade and marks.checks
+    ]
+    judges = {setup["judge"] for setup in control.setups + treatment.setups if "judge" in setup} - {NO_JUDGE}
+    arms = by_task(control.trials), by_task(treatment.trials)
+    return Gradings(
+        judge=", ".join(sorted(judges)) or None,
+        judged=_measure("judged", arms, lambda result: result.outcome.grade and result.outcome.grade.passed, z),
+        checks=_measure("checks", arms, lambda result: result.outcome.checks_passed, z),
+        process=_measure("process", arms, lambda result: result.process.passed, z),
+        agreement=Tally(count=sum(both), of=len(both)),
+        criteria=tuple(row for name in sorted(arms[1]) for row in _criteria(name, arms[0][name], arms[1][name])),
+        read_answer_key=tuple(name for name, result in graded if result.read_answer_key),
+    )
+
+
+def _measure(key: str, arms: Sequence[dict[str, list[Trial]]], score: _Score, z: float) -> Measure | None:
+    """Over the cases in which any trial has that score."""
+
+    def scores(trials: Iterable[Trial]) -> list[float | None]:
+        found = (score(trial.case) if trial.case else None for trial in trials)
+        return [None if each is None else float(each) for each in found]
+
+    pairs = [(scores(arms[0][name]), scores(trials)) for name, trials in arms[1].items()]
+    pairs = [(ours, theirs) for ours, theirs in pairs if any(each is not None for each in ours + theirs)]
+    if not pairs:
+        return None
+    control, treatment = (statistics.mean(statistics.mean(pair[side]) for pair in pairs) for side in (0, 1))
+    found = statistics.judge(pairs, z)
+    return Measure(
+        key=key, status="reported", control=control, treatment=treatment, lift=found.lift, interval=found.interval
+    )
+
+
+def _criteria(case: str, control: Sequence[Trial], treatment: Sequence[Trial]) -> list[CriterionRow]:
+    met = defaultdict[tuple[Aspect, str, bool], tuple[list[bool], list[bool]]](lambda: ([], []))
+    for side, trials in enumerate((control, treatment)):
+        for result in filter(None, (trial.case for trial in trials)):
+            for aspect, marks in ((Aspect.OUTCOME, result.outcome), (Aspect.PROCESS, result.process)):
+                for ruling in marks.grade.rulings if marks.grade else ():
+                    met[aspect, ruling.criterion, True][side].append(ruling.met)
+                for check in marks.checks:
+                    met[aspect, check.name, False][side].append(check.passed)
+    return [
+        CriterionRow(
+            case=case,
+            text=text,
+            on=aspect,
+            by_model=by_model,
+            met=Arms[Tally](
+                control=Tally(count=sum(ours), of=len(ours)), treatment=Tally(count=sum(theirs), of=len(theirs))
+            ),
+        )
+        for (aspect, text, by_model), (ours, theirs) in met.items()
+    ]

@@ -1,0 +1,29 @@
+"""A trial of a case takes its score from its grading, and from nothing that Harbor recorded."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from liftbench.evidence.sources import Sources
+from liftbench.grading import GRADING_RECORD, NOT_GRADED, CaseResult, Grading
+
+
+def read_grade(sources: Sources) -> tuple[dict[str, Any], str | None]:
+    """The facts of a trial that its grading settles, and its judge."""
+    data = sources.read(GRADING_RECORD)
+    grading = Grading(unknown=NOT_GRADED) if data is None else Grading.model_validate_json(data)
+    facts = {"case": grading.result, "rewards": {}, "reasons": tuple(_shortfalls(grading.result))}
+    if grading.passed is None:
+        return facts | {"fault": grading.unknown}, grading.judge
+    return facts | {"rewards": {"reward": float(grading.passed)}}, grading.judge
+
+
+def _shortfalls(result: CaseResult) -> Iterator[str]:
+    if result.read_answer_key:
+        yield "it read the case's answer key"
+    for marks in (result.outcome, result.process):
+        for check in marks.checks:
+            if not check.passed:
+                yield ": ".join(filter(None, (f"check failed, {check.name}", check.reason)))
+        for ruling in marks.grade.rulings if marks.grade else ():
+            if not ruling.met:
+                yield f"not met, says the model judge: {ruling.criterion} ({ruling.reason})"
