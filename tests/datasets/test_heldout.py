@@ -111,3 +111,18 @@ def test_the_control_alone_probes_nothing(lab, bundle, heldout):
         with pytest.raises(BlockingIOError):
             server.accept()
     assert readiness(bundle) == {"control": ("NOT_CONFIGURED", "NOT_APPLICABLE")}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"environment/docker-compose.yaml": "services: {db: {}}"},
+        {"environment/Dockerfile": f"FROM python:3.12-slim\nCOPY {SECRET} /\n"},
+    ],
+)
+def test_a_run_whose_sandboxes_cannot_start_tells_nothing_of_the_tasks(bundle, heldout, changes):
+    write(bundle / "template", changes)
+    heldout.seal()
+    with running({"rules": HELPED}) as model:
+        heldout("run", "--execute", env=model.variables, exit_code=4)
+    assert [path.name for path in bundle.glob("_results/_batches/*/*") if SECRET in path.read_text()] == []

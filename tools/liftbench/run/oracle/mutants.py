@@ -71,9 +71,11 @@ def _changes(path: str, data: bytes) -> Iterator[Mutant]:
     claims = [key for key in keys if _ASSURANCE_KEY.fullmatch(key)]
     ranked = sorted(keys, key=lambda key: (not ANSWER_KEY.fullmatch(key), key != "evidence", key != "scope"))
     pointers = [_leaf(document[key], 0, (key,)) for key in ranked if key not in claims][:MOST_KEYS]
+    answer = [key for key in ranked if key not in claims][:1]
+    whole: Any = document
     # A verifier that looks only at how a long answer starts is a common fault.
-    answer: tuple[Any, Pointer] = (document[pointers[0][0]], pointers[0][:1]) if pointers else (document, ())
-    for pointer in dict.fromkeys([*pointers, _leaf(answer[0], 0, answer[1]), _leaf(answer[0], -1, answer[1])]):
+    ends = [_leaf(whole[answer[0]] if answer else whole, end, tuple(answer)) for end in (0, -1)]
+    for pointer in dict.fromkeys(pointers + ends):
         yield Mutant(path=path, action="change", pointer=pointer)
     for key in claims:
         if document[key] != Assurance.VERIFIED:
