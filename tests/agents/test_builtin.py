@@ -163,10 +163,14 @@ async def test_the_endpoints_failures_are_retried_or_unknown_and_only_the_agents
     assert (done.exception, done.score, done.calls) == (exception, score, ["shell"])
 
 
-async def test_a_model_without_tool_calls_is_held_to_a_schema_and_shown_the_skills_dialogue(trial, tmp_path):
+async def test_a_model_without_tool_calls_is_held_to_a_schema_and_shown_the_skills_closest_example(trial, tmp_path):
     examples = [
         {"task": task, "steps": [{"tool": tool, "arguments": {"command": "date"}, "result": "Monday"}]}
-        for task, tool in (("What day is it?", "shell"), ("Needs a server", "mcp__absent__tool"))
+        for task, tool in (
+            ("Write two times seven", "shell"),
+            ("What day is it?", "shell"),
+            ("Write six times seven", "mcp__absent__tool"),
+        )
     ]
     write(tmp_path / "sums/references/dialogue.yaml", json.dumps(examples))
     write(tmp_path / "prose/SKILL.md", "\ufeff---\r\nname: prose\r\ndescription: Words.\r\n---\r\nBe brief.\r\n")
@@ -178,6 +182,6 @@ async def test_a_model_without_tool_calls_is_held_to_a_schema_and_shown_the_skil
     first, second = done.requests
     said = [message["content"] for message in first["messages"]]
     assert "tools" not in first and first["response_format"]["type"] == "json_schema"
-    assert said[0].endswith("Be brief.") and "Needs a server" not in said
-    assert said[-5:-2] == ["What day is it?", '{"tool":"shell","arguments":{"command":"date"}}', "Result: Monday"]
+    assert said[0].endswith("Be brief.") and "What day is it?" not in said
+    assert said[-5:-2] == ["Write two times seven", '{"tool":"shell","arguments":{"command":"date"}}', "Result: Monday"]
     assert second["messages"][: len(said)] == first["messages"], "each request extends the last, for the prompt cache"

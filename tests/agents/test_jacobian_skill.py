@@ -33,7 +33,7 @@ def test_every_worked_call_succeeds_with_the_result_shown(call):
     for step in steps:
         result = call("math.run", step.arguments)
         assert not result.is_error, step
-        assert step.result is None or json.loads(step.result)["output"] == result.structured_content["output"]
+        assert json.loads(step.result)["output"] == result.structured_content["output"]
 
 
 def test_it_holds_no_starter_tasks_question_or_answer():

@@ -46,7 +46,13 @@ _KNOWN = {
         "liftbench.agent.installed:ClaudeCode",
         "messages",
         kwargs={"skip_install": True, "disable_web_search": True},
-        env={"ANTHROPIC_BASE_URL": MODEL_URL, "ANTHROPIC_API_KEY": PLACEHOLDER_KEY},
+        env={
+            "ANTHROPIC_BASE_URL": MODEL_URL,
+            "ANTHROPIC_API_KEY": PLACEHOLDER_KEY,
+            # Otherwise the first turn goes ahead without a server that is slow to start.
+            "MCP_CONNECTION_NONBLOCKING": "false",
+            "MCP_CONNECT_TIMEOUT_MS": "60000",
+        },
         program=Program("claude", lock="claude-code", in_wheel="claude_agent_sdk/_bundled/claude"),
     ),
 }

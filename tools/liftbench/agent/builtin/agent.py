@@ -17,7 +17,7 @@ from liftbench.agent.builtin.dialects import DIALECTS, Message
 from liftbench.agent.builtin.model import Reply, open_model
 from liftbench.agent.builtin.servers import Connection, connect_all
 from liftbench.agent.builtin.shell import EXAMPLES, shell_tool
-from liftbench.agent.builtin.skills import Skill, catalogue, find_skills, skill_tool
+from liftbench.agent.builtin.skills import Skill, catalogue, closest, find_skills, skill_tool
 from liftbench.agent.builtin.trajectory import Session, as_trajectory
 from liftbench.errors import InfrastructureError
 from liftbench.files import write_atomic
@@ -96,26 +96,30 @@ class BuiltinAgent(BaseAgent):
         self, session: Session, environment: BaseEnvironment, servers: list[Connection], skills: list[Skill]
     ) -> None:
         """Fill in the tools, the prompt and the record of both."""
-        preloaded = skills if self.options.preload_skills else []
         tools = [shell_tool(environment, self.options.tool_seconds)]
         notes = [f"About the server {server.name}: {server.instructions}" for server in servers if server.instructions]
         if self.options.tool_calls == "schema":
             session.examples += EXAMPLES
             notes = []
-        if skills and not preloaded:
+        if skills and not self.options.preload_skills:
             tools.append(skill_tool(skills))
             notes.append(catalogue(skills))
         session.tools = by_offered_name([*tools, *(tool for server in servers for tool in server.tools)])
-        for skill in preloaded:
+        loaded = []
+        for skill in skills if self.options.preload_skills else ():
             examples = skill.examples(session.tools)
-            session.examples += examples
             if not examples:
                 notes.append(skill.text())
+            elif example := closest(examples, session.dialogue.task):
+                session.examples.append(example)
+            else:
+                continue
+            loaded.append(skill.name)
         session.system = "\n\n".join([_ROLE, DIALECTS[self.options.tool_calls].instructions(session.tools), *notes])
         session.room = {
             "mcp_servers": [server.record() for server in servers],
             "skills": [skill.name for skill in skills],
-            "skills_loaded": [skill.name for skill in preloaded],
+            "skills_loaded": loaded,
         }
 
     def _request(self, session: Session) -> dict[str, Any]:

@@ -58,27 +58,20 @@ class Dialogue:
 class Step(Model):
     tool: str
     arguments: dict[str, Any]
-    result: str | None = None
+    result: str
 
 
 class Example(Model):
-    """A worked task. One whose last step has no result shows only how the work begins."""
+    """A worked task."""
 
     task: str
     steps: tuple[Step, ...] = Field(min_length=1)
 
     def dialogue(self) -> Dialogue:
-        turns = [
-            Turn(
-                calls=(
-                    Call(
-                        f"example_{n}", step.tool, step.arguments, None if step.result is None else Result(step.result)
-                    ),
-                )
-            )
-            for n, step in enumerate(self.steps)
-        ]
-        return Dialogue(self.task.strip(), turns if self.steps[-1].result is None else [*turns, Turn()])
+        calls = (
+            Call(f"example_{n}", step.tool, step.arguments, Result(step.result)) for n, step in enumerate(self.steps)
+        )
+        return Dialogue(self.task.strip(), [*(Turn(calls=(call,)) for call in calls), Turn()])
 
 
 def by_offered_name(tools: list[Tool]) -> dict[str, Tool]:

@@ -1,0 +1,71 @@
+"""The agent of a one-shot case: a single model call, with each of the arm's skills in its instructions."""
+
+import json
+from typing import override
+
+from harbor.agents.base import BaseAgent
+from harbor.agents.capabilities import AgentCapabilities
+from harbor.agents.options import AgentOptions
+from harbor.environments.base import BaseEnvironment
+from harbor.models import trajectories as atif
+from harbor.models.agent.context import AgentContext
+
+from liftbench import __version__
+from liftbench.agent.setup import ONE_SHOT
+from liftbench.datasets.cases.places import SKILL_FILE
+from liftbench.errors import InfrastructureError
+from liftbench.exchanges import Wire
+from liftbench.files import read_text, write_atomic
+from liftbench.runtime.no_sandbox import NoSandbox
+from liftbench.runtime.single_call import Question, ask
+from liftbench.runtime.wiring import WIRING
+
+_ROLE = "Answer in one reply. You have no tools, and nobody will answer a question."
+
+
+class OneShotOptions(AgentOptions):
+    wire: Wire = "chat"
+
+
+class OneShotAgent(BaseAgent):
+    capabilities = AgentCapabilities(atif=True, reasoning_effort=True, skills=True)
+    options_model = OneShotOptions
+    options: OneShotOptions
+
+    @staticmethod
+    @override
+    def name() -> str:
+        return ONE_SHOT
+
+    @override
+    def version(self) -> str:
+        return __version__
+
+    @override
+    async def set_web_tools_disabled(self, disabled: bool, environment: BaseEnvironment) -> None:
+        """It has none."""
+
+    @override
+    async def setup(self, environment: BaseEnvironment) -> None:
+        """Nothing is installed."""
+
+    @override
+    async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
+        door = WIRING.get().door
+        if door is None or not isinstance(environment, NoSandbox):
+            raise InfrastructureError("this agent answers only unit cases, through `liftbench run`")
+        skills = {place.rpartition("/")[2]: folder / SKILL_FILE for place, folder in environment.folders.items()}
+        system = "\n\n".join([_ROLE, *map(read_text, skills.values())])
+        question = Question(system, [instruction], reasoning_effort=self.options.reasoning_effort)
+        reply = await ask(door, self.options.wire, self.model_name or "", question)
+        room = {"mcp_servers": [], "skills": [*skills], "skills_loaded": [*skills]}
+        trajectory = atif.Trajectory(
+            session_id=self.session_id,
+            agent=atif.Agent(name=self.name(), version=self.version(), model_name=self.model_name, extra=room),
+            steps=[
+                atif.Step(step_id=1, source="system", message=system),
+                atif.Step(step_id=2, source="user", message=instruction),
+                atif.Step(step_id=3, source="agent", message=reply),
+            ],
+        )
+        write_atomic(self.logs_dir / "trajectory.json", json.dumps(trajectory.to_json_dict(), indent=1))
