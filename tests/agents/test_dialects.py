@@ -42,6 +42,20 @@ def test_no_reply_breaks_the_reader(text):
         assert all(isinstance(call.arguments, dict | None) for call in dialect.read(said, "id")[1])
 
 
+@pytest.mark.parametrize("arguments", ['{"a": NaN}', '{"a": "\\ud800"}', "[" * 10_000, "[]"])
+def test_arguments_that_a_trajectory_could_not_hold_are_no_arguments(arguments):
+    said = Said(tool_calls=[{"function": {"name": "shell", "arguments": arguments}}])
+    assert DIALECTS["native"].read(said, "id")[1][0].arguments is None
+
+
+def test_a_models_reasoning_goes_back_to_it_with_its_call():
+    function = {"name": "add", "arguments": f'{{"a":{10**40}}}'}
+    calls = [{"id": "a", "type": "function", "function": function, "extra_content": {"signature": "s"}}]
+    turn = Turn(*DIALECTS["native"].read(Said(tool_calls=calls), "id"), thoughts={"reasoning_content": "hm"})
+    said, _ = DIALECTS["native"].write(turn)
+    assert said == {"role": "assistant", "content": "", "reasoning_content": "hm", "tool_calls": calls}
+
+
 @given(st.text(), st.integers(1, 40))
 def test_clipping_keeps_both_ends(text, limit):
     short, half = clipped(text, limit), limit // 2

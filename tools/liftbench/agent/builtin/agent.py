@@ -133,7 +133,8 @@ class BuiltinAgent(BaseAgent):
 
     def _turn(self, reply: Reply, number: int) -> Turn:
         text, calls = DIALECTS[self.options.tool_calls].read(reply.said, f"call_{number}")
-        return Turn(text, calls, reply.said.reasoning_content, reply.usage)
+        thoughts = reply.said.model_dump(include={"reasoning_content", "reasoning_details"}, exclude_none=True)
+        return Turn(text, calls, thoughts, reply.usage)
 
     async def _perform(self, call: Call, session: Session) -> Result:
         if call.tool not in session.tools:

@@ -36,6 +36,7 @@ class Call:
     arguments: dict[str, Any] | None
     """Absent when the model's were not a JSON object."""
     result: Result | None = None
+    thoughts: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Turn:
 
     text: str = ""
     calls: tuple[Call, ...] = ()
-    reasoning: str | None = None
+    thoughts: dict[str, Any] = field(default_factory=dict)
+    """The fields that hold its reasoning. Some endpoints refuse a later request that does not return them."""
     usage: Usage | None = None
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
+from pydantic_core import from_json
+
 from liftbench.agent.builtin.conversation import Call, Tool, Turn
 from liftbench.agent.builtin.model import Said
 
@@ -36,15 +38,21 @@ class Native:
     def write(self, turn: Turn) -> Iterator[Message]:
         calls = [
             {"id": call.id, "type": "function", "function": {"name": call.tool, "arguments": _json(call.arguments)}}
+            | call.thoughts
             for call in turn.calls
         ]
-        yield {"role": "assistant", "content": turn.text} | ({"tool_calls": calls} if calls else {})
+        yield {"role": "assistant", "content": turn.text} | turn.thoughts | ({"tool_calls": calls} if calls else {})
         for call in turn.calls:
             yield {"role": "tool", "tool_call_id": call.id, "content": call.result.text if call.result else ""}
 
     def read(self, said: Said, call_id: str) -> tuple[str, tuple[Call, ...]]:
         calls = tuple(
-            Call(call.id or f"{call_id}_{number}", call.function.name, _object(call.function.arguments or "{}"))
+            Call(
+                call.id or f"{call_id}_{number}",
+                call.function.name,
+                _object(call.function.arguments or "{}"),
+                thoughts=call.model_dump(include={"extra_content"}, exclude_none=True),
+            )
             for number, call in enumerate(said.tool_calls or ())
         )
         return said.content or "", calls
@@ -111,8 +119,8 @@ def _exactly(properties: dict[str, Any]) -> dict[str, Any]:
 
 def _object(text: str) -> dict[str, Any] | None:
     try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
+        value = from_json(text, allow_inf_nan=False)
+    except ValueError:
         return None
     return value if isinstance(value, dict) else None
 

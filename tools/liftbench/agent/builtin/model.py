@@ -38,11 +38,13 @@ class Function(BaseModel):
 class ToolCall(BaseModel):
     id: str | None = None
     function: Function
+    extra_content: Any = None
 
 
 class Said(BaseModel):
     content: str | None = None
     reasoning_content: str | None = None
+    reasoning_details: Any = None
     tool_calls: list[ToolCall] | None = None
 
 

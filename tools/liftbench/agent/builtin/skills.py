@@ -70,7 +70,7 @@ def parse_skill(folder: str, text: str, dialogue: str = "") -> Skill | None:
 
 
 def closest(examples: list[Example], task: str) -> Example | None:
-    """The example most like the task, unless the task lacks half of its words. A word counts for less as more use it."""
+    """The example most like the task, among those whose words it mostly has. Common words count for less."""
     asked, wordings = _words(task), [_words(example.task) for example in examples]
     uses = Counter(word for words in wordings for word in words)
 

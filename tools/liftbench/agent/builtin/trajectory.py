@@ -56,7 +56,7 @@ def _step(number: int, turn: Turn, tools: Mapping[str, Tool]) -> atif.Step:
         timestamp=turn.time.isoformat(),
         source="agent",
         message=turn.text,
-        reasoning_content=turn.reasoning,
+        reasoning_content=turn.thoughts.get("reasoning_content"),
         tool_calls=[_tool_call(call, tools) for call in turn.calls] or None,
         observation=atif.Observation(results=results) if results else None,
         metrics=atif.Metrics(
