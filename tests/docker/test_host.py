@@ -1,10 +1,14 @@
 import asyncio
+import json
 import os
 import socket
+import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from tests.agents.runs import INSTALLED, agent_lab, execute
 from tests.conformance.bench import DOCKERFILE, Bench, eventually, record_of, sh, sleepers, unique_seconds
 from tests.conformance.test_isolation import ask, door_wiring
 from tests.conftest import ROOT
@@ -100,3 +104,31 @@ def test_a_run_says_first_that_it_was_not_isolated(cli, tmp_path):
     assert (comparison["grade"], comparison["correctness"]["lift"]) == ("DEVELOPMENT", 1)
     report = cli("compare", lab.job("control"), lab.job("treatment"), cwd=tmp_path).stdout
     assert "not isolated" in report.splitlines()[0].lower()
+
+
+@contextmanager
+def loopback_only():
+    """In host mode an agent has the machine's network, so this thread and its children get a machine with none."""
+    with open("/proc/thread-self/ns/net") as home:
+        os.unshare(os.CLONE_NEWNET)
+        try:
+            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+            yield
+        finally:
+            os.setns(home)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("agent", INSTALLED)
+def test_an_installed_agent_does_on_the_host_what_it_does_in_a_sandbox(cli, tmp_path, agent):
+    lab = agent_lab(tmp_path, agent)
+    rules = [{"server": "tiny", "steps": [{"skill": "sums"}, *HELPED[0]["steps"]]}, HELPED[1]]
+    execute(cli, lab, rules, "--arm=treatment")
+    sandboxed = lab.job("treatment")
+    with loopback_only():
+        execute(cli, lab, rules, "--arm=treatment", "--provider=host")
+    done = cli("compare", sandboxed, lab.job("treatment"), "--vary=provider", "--json", cwd=tmp_path)
+    comparison = json.loads(done.stdout)
+    assert (comparison["correctness"]["control"], comparison["correctness"]["treatment"]) == (1, 1)
+    assert comparison["routing"]["treatment"]["trials_skill_loaded"] == 1
+    assert not list(Path.home().glob(".*/skills/sums"))

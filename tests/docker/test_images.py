@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import pytest
@@ -31,7 +32,9 @@ async def test_a_rebuild_runs_the_steps_again_once(bench):
     context = write(bench.folder / "context", {"Dockerfile": never_built("RUN date +%N > /stamp")})
     stamps = []
     for rebuild in (False, False, True, True):
-        stamps.append(docker("run", "--rm", (await obtain(context, LOCKED, rebuild=rebuild)).name, "cat", "/stamp"))
+        first, second = await asyncio.gather(*(obtain(context, LOCKED, rebuild=rebuild) for _ in range(2)))
+        assert first == second
+        stamps.append(docker("run", "--rm", first.name, "cat", "/stamp"))
     assert stamps[0] == stamps[1] != stamps[2] == stamps[3]
 
 

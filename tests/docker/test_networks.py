@@ -1,16 +1,20 @@
+import asyncio
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from tests.conformance.bench import NO_NETWORK, sh
-from tests.conformance.test_isolation import door_wiring
+from tests.conformance.test_isolation import ask, door_wiring
 from tests.docker.engine import docker
 from tests.sandbox.outside import fetch, internet
 from tests.sandbox.test_networks import LISTED, PUBLIC, reached
 
 from liftbench.errors import InfrastructureError
+from liftbench.runtime.docker.bases import locked_base
+from liftbench.runtime.docker.relay import open_relay
 from liftbench.runtime.wiring import Wiring
 
 pytestmark = pytest.mark.extended
@@ -47,3 +51,13 @@ async def test_a_relay_that_dies_is_infrastructure(bench):
             docker("kill", docker("ps", "-q", f"--filter=label=liftbench.run={wiring.run_id}", "--filter=name=-relay-"))
             with pytest.raises(InfrastructureError, match="lost its relay"):
                 await sandbox.exec("sleep 1")
+
+
+async def test_a_builds_relay_serves_containers_and_not_the_engines_host(bench):
+    async with door_wiring(bench) as wiring, open_relay({8000: wiring.door.socket}, network="bridge") as relay:
+        knock = ("bash", "-c", ask(docker("inspect", "--format={{.NetworkSettings.IPAddress}}", relay.name), 8000))
+        answers = []
+        for network in ("bridge", "host"):
+            run = ("docker", "run", "--rm", f"--network={network}", await locked_base("python-3.12"), *knock)
+            answers.append((await asyncio.to_thread(subprocess.run, run, capture_output=True)).stdout)
+    assert answers == [b"HELLO\n", b""]

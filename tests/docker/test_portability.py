@@ -6,7 +6,8 @@ AS_ON_MACOS = """
 import asyncio, fcntl, importlib, os, pkgutil, socket, sys
 import liftbench, harbor.environments.docker.docker, psutil
 sys.platform = "darwin"
-for module, prefixes in ((os, ("CLONE_", "O_PATH", "unshare", "setns", "memfd", "pidfd", "sched_")), (fcntl, ("F_GETPIPE",))):
+prefixes = ("CLONE_", "O_PATH", "F_GETPIPE", "unshare", "setns", "memfd", "pidfd", "sched_")
+for module in (os, fcntl):
     for name in [name for name in dir(module) if name.startswith(prefixes)]:
         delattr(module, name)
 import liftbench.runtime.docker as package

@@ -87,7 +87,7 @@ async def test_a_tunnel_that_leads_nowhere_is_given_up_on(command, monkeypatch):
 
 async def test_a_tunnel_command_that_fails_is_quoted_at_once(command, monkeypatch):
     monkeypatch.setenv(COMMAND, "sh -c 'echo not logged in; exit 1' {port}")
-    with pytest.raises(InfrastructureError, match="ended.*not logged in"):
+    with pytest.raises(InfrastructureError, match=r"ended.*not logged in"):
         async with open_tunnel():
             pass
 

@@ -44,8 +44,8 @@ def test_the_oracles_receipt_names_the_builder(cli, tmp_path, mode, builder):
     lab = Lab.create(tmp_path, tasks=1)
     (tmp_path / ".env").write_text(f"{BUILD_MODE}={mode}\n")
     cli("oracle", "--provider=docker", "--solution-only", cwd=tmp_path)
-    texts = [path.read_text() for path in lab.results.rglob("*.json") if "receipt" in str(path.relative_to(tmp_path))]
-    assert [json.loads(text)["versions"]["builder"] for text in texts] == [builder]
+    (receipt,) = lab.results.glob("_oracle/.proved/*.json")
+    assert json.loads(receipt.read_text())["runtime"]["versions"]["builder"] == builder
 
 
 def test_an_unknown_builder_is_refused_by_name(cli, tmp_path):

@@ -13,7 +13,7 @@ def read_task(task_dir: Path) -> tuple[TaskConfig, list[tuple[Path, EnvironmentC
     """The task's settings, and the folder and settings of the agent's sandbox and then of each separate verifier's."""
     task, paths = parse(TaskConfig, read_toml(task_dir / "task.toml"), task_dir / "task.toml"), TaskPaths(task_dir)
     sandboxes = [(paths.environment_dir, task.environment)]
-    for step in task.steps or [None]:
+    for step in task.steps or (None,):
         if verifier := resolve_verifier_environment_definition(task, paths, step, validate_inputs=False):
             sandboxes.append((verifier.directory, verifier.config))
     return task, sandboxes

@@ -52,7 +52,8 @@ async def resolve_sidecar(
         raise InputError(
             f"{override}: {sidecar.build} now builds to {facts.digest}; use that, or check out the earlier commit"
         )
-    reference = override or (facts.digest if git and not git.dirty else f"{name}:local")
+    pinned = facts.digest if git and not git.dirty else None
+    reference = override or pinned or f"{name}:local"
     return _built(reference, facts, git), context
 
 

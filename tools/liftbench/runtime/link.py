@@ -182,13 +182,28 @@ async def _standard_streams() -> tuple[asyncio.StreamReader, asyncio.StreamWrite
     return reader, asyncio.StreamWriter(transport, protocol, None, loop)
 
 
+def _is_neighbour(peer: str) -> bool:
+    """Whether the peer is another container on this bridge. Any user of the engine's host can reach it too."""
+    (address,) = struct.unpack("=I", socket.inet_aton(peer))
+    rows = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
+    routes = [[int(row[column], 16) for column in (1, 2, 7)] for row in rows]
+    on_bridge = any(mask and address & mask == network for network, _, mask in routes)
+    return on_bridge and all(address != gateway for _, gateway, _ in routes)
+
+
 async def _far_end(ports: list[int], exposed: bool = False, tunnel: list[str] | None = None) -> None:
-    """Relay `ports` on the loopback, or when `exposed` on this container's own address."""
+    """Relay `ports` on the loopback, or when `exposed` for the other containers on this one's bridge."""
     streams = await (upgrade(*tunnel) if tunnel else _standard_streams())
     link = Link(*streams, partial(asyncio.open_connection, "127.0.0.1"), far=True)
-    address = socket.gethostbyname(socket.gethostname()) if exposed else "127.0.0.1"
+
+    def accept(port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if exposed and not _is_neighbour(writer.get_extra_info("peername")[0]):
+            writer.close()
+        else:
+            link.carry(port, reader, writer)
+
     for port in ports:
-        await asyncio.start_server(partial(link.carry, port), address, port)
+        await asyncio.start_server(partial(accept, port), "0.0.0.0" if exposed else "127.0.0.1", port)
     await link.run()
 
 

@@ -1,7 +1,7 @@
 """A task's own Compose file: what it declares, and the overlay that puts it on our images and network."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -23,7 +23,7 @@ RESET = "!reset null"
 SHARED_NETWORK = dict.fromkeys(
     ("networks", "ports", "expose", "hostname", "domainname", "extra_hosts", "dns", "dns_search", "links"), RESET
 )
-_WAYS_OUT = {
+_WAYS_OUT: dict[str, Callable[[Any], bool]] = {
     "network_mode": lambda mode: mode != "none" and not mode.startswith("service:"),
     "networks": lambda networks: set(networks) != {"default"},
     "privileged": bool,

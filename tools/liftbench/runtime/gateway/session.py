@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -166,4 +167,6 @@ class Session:
 
 
 def _host(headers: Mapping[str, str]) -> str:
-    return headers.get("Host", "").partition(":")[0].lower()
+    host = headers.get("Host", "").partition(":")[0].lower()
+    # In host mode each trial has a loopback address of its own.
+    return LOOPBACK[0] if re.fullmatch(r"127[.\d]+", host) else host

@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, override
@@ -33,11 +34,13 @@ from liftbench.runtime.tar import pack_command, unpack_command
 from liftbench.runtime.wiring import MODEL_URL, VERIFIER_RECORDS
 
 _HOME, _PROGRAMS = "/liftbench/home", "/liftbench/bin"
+_SETTINGS_BYTES = 2**16
 _OWN_FOLDERS = ("/app", "/logs", "/solution", "/tests", "/tmp", _HOME, _PROGRAMS)
 
 
 class HostEnvironment(SandboxEnvironment):
     _stack: AsyncExitStack | None = None
+    _model_url = MODEL_URL
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         """A separate verifier keeps its sandbox and its image, so that only the agent's side differs."""
@@ -81,22 +84,23 @@ class HostEnvironment(SandboxEnvironment):
             target = mount["target"].replace("/usr/local/bin/", f"{_PROGRAMS}/")
             binds += ["--ro-bind" if mount.get("read_only") else "--bind", os.path.abspath(mount["source"]), target]
             private.add(Path(target))
-        self._model_url = MODEL_URL
+        # A home of its own, or an agent's set-up would put the treatment's skills in the user's.
+        own = {"HOME": _HOME, "TMPDIR": "/tmp", "PATH": f"{_PROGRAMS}:{os.environ.get('PATH', os.defpath)}"}
+        self._env = image.config.env | dict(os.environ) | own
         if self.door:
-            address = await open_door(self.door, self._stack)
-            self._model_url = MODEL_URL.replace("127.0.0.1", address)
-            names = "".join(f"{address} {host}\n" for host in self.door.hosts)
-            (scratch / "hosts").write_text(names + Path("/etc/hosts").read_text())
+            self._point_at(await open_door(self.door, self._stack), self.door.hosts, scratch / "hosts")
             binds += ["--ro-bind", str(scratch / "hosts"), "/etc/hosts"]
             private.add(Path(VERIFIER_RECORDS).parent)
         bubblewrap = await asyncio.to_thread(programs.ensure, "sandbox") / "bin/bwrap"
         self._prefix = [str(bubblewrap), *mount_arguments(self._root, private), *binds]
-        # A home of its own, or an agent's set-up would put the treatment's skills in the user's.
-        own = {"HOME": _HOME, "TMPDIR": "/tmp", "PATH": f"{_PROGRAMS}:{os.environ.get('PATH', os.defpath)}"}
-        self._env = image.config.env | dict(os.environ) | own
-        for name in ("no_proxy", "NO_PROXY") if self.door else ():
-            self._env[name] = ",".join(filter(None, [self._env.get(name), address, *self.door.hosts]))
         self.write_record(SandboxRecord(provider="host", isolated=False, image=image.digest, bases=dict(image.bases)))
+
+    def _point_at(self, address: str, names: Sequence[str], hosts_file: Path) -> None:
+        """Make the door's names and the model's constant address mean this trial's own, past any proxy."""
+        self._model_url = MODEL_URL.replace("127.0.0.1", address)
+        hosts_file.write_text("".join(f"{address} {name}\n" for name in names) + Path("/etc/hosts").read_text())
+        for variable in ("no_proxy", "NO_PROXY"):
+            self._env[variable] = ",".join(filter(None, [self._env.get(variable), address, *names]))
 
     async def _copy_task_files(self, image: Image) -> set[Path]:
         """Copy the image's working folder and all that it has outside the system's folders, and return those paths."""
@@ -169,6 +173,18 @@ class HostEnvironment(SandboxEnvironment):
     @override
     async def _end_agent_processes(self) -> None:
         await asyncio.to_thread(leftovers.end, self._marks.end_all)
+
+    @override
+    async def upload_file(self, source_path: Path | str, target_path: str) -> None:
+        """An agent's settings may come as a file, with the model's constant address in it."""
+        source = Path(source_path)
+        if source.stat().st_size > _SETTINGS_BYTES:
+            return await super().upload_file(source, target_path)
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, source.name)
+            copy.write_bytes(source.read_bytes().replace(MODEL_URL.encode(), self._model_url.encode()))
+            shutil.copymode(source, copy)
+            return await super().upload_file(copy, target_path)
 
     @override
     async def _put_archive(self, folder: str, archive: IO[bytes]) -> None:

@@ -114,7 +114,7 @@ class RemoteSandbox(SandboxEnvironment):
         names = shlex.quote("\n".join(["", *(f"127.0.0.1 {host}" for host in door.hosts)]))
         await self._as_root(
             "command -v python3 >/dev/null || { echo 'its image has no python3, which the door needs'; exit 2; }; "
-            f"echo {names} >>/etc/hosts || exit 2; setsid {relay} </dev/null >{_RELAY_LOG} 2>&1 &"
+            f"echo {names} >>/etc/hosts || exit 2; nohup {relay} </dev/null >{_RELAY_LOG} 2>&1 &"
         )
         try:
             await asyncio.wait_for(listening.wait(), START_SECONDS)
