@@ -168,7 +168,7 @@ class EmbeddedEnvironment(SandboxEnvironment):
 
     @override
     async def _put_archive(self, folder: str, archive: IO[bytes]) -> None:
-        await self._sandbox.ask("unpack", folder, descriptors=[archive.fileno()])
+        await self._sandbox.ask("unpack", self._absolute(folder), descriptors=[archive.fileno()])
 
     @override
     def _get_archive(self, path: str) -> AbstractAsyncContextManager[IO[bytes]]:

@@ -51,8 +51,8 @@ class Network:
         self._egress: Egress | None = None
 
     async def forward(self, ports: Iterable[int], target: Path) -> None:
-        unique = set(ports)
-        for port, listener in zip(unique, await self._sandbox.sockets(len(unique)), strict=True):
+        for port in set(ports):
+            listener = await self._sandbox.new_socket()
             await self._stack.enter_async_context(relay(listener, ("127.0.0.1", port), dial_unix(target)))
 
     async def set_policy(self, policy: Policy) -> None:

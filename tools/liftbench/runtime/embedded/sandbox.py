@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import sys
+import tarfile
 import threading
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -71,6 +72,7 @@ class Sandbox:
         self.out_of_memory = False
         self._control = control
         self._pipes: set[int] = set()
+        self._idle: list[socket.socket] = []
 
     @classmethod
     async def start(
@@ -114,7 +116,8 @@ class Sandbox:
                 report, _ = await asyncio.wait_for(_answer(self._control), _STOP_SECONDS)
                 self.out_of_memory = report.get("out_of_memory", False)
         finally:
-            self._control.close()
+            for channel in (self._control, *self._idle):
+                channel.close()
             for pipe in list(self._pipes):
                 self._close_pipe(pipe)
 
@@ -145,45 +148,49 @@ class Sandbox:
 
     async def ask(self, action: str, *arguments: object, descriptors: Sequence[int] = ()) -> Any:
         """The result of one of the keeper's actions."""
-        return (await self._reply(self._request(action, arguments, descriptors)))[0]
+        return (await self._reply(action, self._request(action, arguments, descriptors)))[0]
 
-    async def sockets(self, count: int) -> list[socket.socket]:
-        """TCP sockets, not yet bound or connected, whose loopback is the sandbox's."""
-        _, descriptors = await self._reply(self._request("sockets", [count], ()))
-        return [socket.socket(fileno=descriptor) for descriptor in descriptors]
+    async def new_socket(self) -> socket.socket:
+        """A TCP socket, not yet bound or connected, whose loopback is the sandbox's."""
+        _, (descriptor,) = await self._reply("socket", self._request("socket", (), ()))
+        return socket.socket(fileno=descriptor)
 
     @asynccontextmanager
     async def stream(self, action: str, *arguments: object) -> AsyncIterator[IO[bytes]]:
         """What an action writes, to be read in a thread."""
         ours, theirs = socket.socketpair()
-        with ours, theirs, self._request(action, arguments, [theirs.fileno()]) as channel:
-            theirs.close()
-            stream, problem = ours.makefile("rb"), None
+        with ours, ours.makefile("rb") as stream:
+            with theirs:
+                channel = self._request(action, arguments, [theirs.fileno()])
             try:
                 yield stream
-            except Exception as error:
-                problem = error
-            finally:
+            except tarfile.TarError:
+                # The archive broke off, and the worker knows why.
+                ours.shutdown(socket.SHUT_RDWR)
+                await self._reply(action, channel)
+                raise
+            except BaseException:
                 # A socket, unlike a pipe, can wake a thread that is still reading.
                 ours.shutdown(socket.SHUT_RDWR)
-                stream.close()
-            if problem:
-                answer, _ = await _answer(channel)
-                raise problem if isinstance(problem, OSError) else OSError(answer.get("error", str(problem)))
+                channel.close()
+                raise
+        await self._reply(action, channel)
 
     def _request(self, action: str, arguments: Sequence[object], descriptors: Sequence[int]) -> socket.socket:
-        ours, theirs = messages.pair()
-        with theirs:
-            try:
-                messages.send(
-                    self._control, {"action": action, "arguments": arguments}, [theirs.fileno(), *descriptors]
-                )
-            except OSError as error:
-                ours.close()
-                raise InfrastructureError(f"the sandbox has ended: {error}") from error
+        """Send a request to an idle worker or a new one, and return the channel on which it will answer."""
+        request = {"action": action, "arguments": arguments}
+        try:
+            if self._idle and action not in messages.ONE_OFF:
+                messages.send(self._idle[-1], request, descriptors)
+                return self._idle.pop()
+            ours, theirs = messages.pair()
+            with theirs:
+                messages.send(self._control, request, [theirs.fileno(), *descriptors])
+        except OSError as error:
+            raise InfrastructureError(f"the sandbox has ended: {error}") from error
         return ours
 
-    async def _reply(self, channel: socket.socket) -> tuple[Any, list[int]]:
+    async def _reply(self, action: str, channel: socket.socket) -> tuple[Any, list[int]]:
         with channel:
             try:
                 answer, descriptors = await _answer(channel)
@@ -192,6 +199,8 @@ class Sandbox:
                 with suppress(InfrastructureError, TimeoutError):
                     await asyncio.wait_for(_answer(channel), _STOP_SECONDS)
                 raise
+            if action not in messages.ONE_OFF and not self._idle:
+                self._idle.append(channel.dup())
         if "error" in answer:
             raise InfrastructureError(answer["error"])
         return answer["result"], descriptors

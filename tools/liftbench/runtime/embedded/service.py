@@ -90,5 +90,4 @@ async def _wait_until_listening(sandbox: Sandbox, service: EmbeddedService, side
 
 
 async def _dial(sandbox: Sandbox, port: int) -> socket.socket:
-    (fresh,) = await sandbox.sockets(1)
-    return await connected(fresh, ("127.0.0.1", port))
+    return await connected(await sandbox.new_socket(), ("127.0.0.1", port))

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from liftbench.runtime.embedded.keeper import kernel
 
-_MAX_DESCRIPTORS = 64
+_MAX_DESCRIPTORS = 4
+ONE_OFF = ("run", "end_commands", "pack_changes")
+"""The actions after which a worker ends. After any other it waits for the next request."""
 
 
 class Bind(NamedTuple):

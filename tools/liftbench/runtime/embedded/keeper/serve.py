@@ -1,16 +1,16 @@
-"""Forks a keeper for each sandbox, and in it a worker for each request."""
+"""Forks a keeper for each sandbox, and in that a worker for each request that no idle one takes."""
 
 import os
 import select
 import signal
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from liftbench.runtime.embedded.keeper import cgroups, commands, files, identity, kernel, messages, processes
+from liftbench.runtime.embedded.keeper import cgroups, chores, commands, identity, kernel, messages, processes
 from liftbench.runtime.embedded.keeper.messages import Plan
 from liftbench.runtime.embedded.keeper.namespaces import Namespaces
 
@@ -96,25 +96,33 @@ class _Keeper:
     def _work(self, control: socket.socket, request: dict[str, Any], reply: int, *descriptors: int) -> None:
         control.close()
         kernel.die_with_parent()
-        self._channel, self._returned = socket.socket(fileno=reply), list[socket.socket]()
+        self._channel = socket.socket(fileno=reply)
         actions: dict[str, Callable[..., object]] = {
             "run": self._run,
             "end_commands": self._end_commands,
-            "sockets": self._sockets,
             "pack_changes": self._pack_changes,
-            "pack": files.pack,
-            "unpack": files.unpack,
-            "make_folders": files.make_folders,
-            "is_folder": os.path.isdir,
         }
-        action = actions[request["action"]]
+        if request["action"] in messages.ONE_OFF:
+            self._answer(actions[request["action"]], request, descriptors)
+            return
+        # A fork costs more than a chore does, so this worker stays for the next.
+        kernel.limit_own_capabilities()
+        received = list(descriptors)
+        while True:
+            self._answer(chores.CHORES[request["action"]], request, received)
+            request, received = messages.receive(self._channel)
+
+    def _answer(self, action: Callable[..., object], request: dict[str, Any], descriptors: Sequence[int]) -> None:
         try:
-            if not hasattr(action, "__self__"):
-                kernel.limit_own_capabilities()
-            answer = {"result": action(*descriptors, *request["arguments"])}
+            result = action(*descriptors, *request["arguments"])
         except Exception as error:
-            answer = messages.failure(error)
-        messages.send(self._channel, answer, [each.fileno() for each in self._returned])
+            messages.send(self._channel, messages.failure(error))
+            return
+        if isinstance(result, socket.socket):
+            with result:
+                messages.send(self._channel, {"result": None}, [result.fileno()])
+        else:
+            messages.send(self._channel, {"result": result})
 
     def _run(
         self, stdout: int, stderr: int, argv: list[str], cwd: str, env: dict[str, str], user: str, lasting: bool
@@ -144,13 +152,9 @@ class _Keeper:
         self._namespaces.contain_children()
         processes.end(lambda mark: mark != self._own_mark)
 
-    def _sockets(self, count: int) -> None:
-        """A socket stays in the network namespace that made it, whoever then uses it."""
-        self._returned += [socket.socket() for _ in range(count)]
-
     def _pack_changes(self, output: int) -> None:
         os.fchdir(self._namespaces.scratch)
-        files.pack(output, "upper", "changes")
+        chores.pack(output, "upper", "changes")
 
     def _mark(self) -> int:
         return os.stat("self/ns/uts", dir_fd=self._namespaces.host_proc).st_ino

@@ -1,8 +1,10 @@
-"""File requests, done without the sandbox's programs but among its files, so that its links lead nowhere else."""
+"""Small requests, done without the sandbox's programs but among its files, so that its links lead nowhere else."""
 
 import os
 import shutil
+import socket
 import tarfile
+from collections.abc import Callable
 from contextlib import suppress
 
 # The C library would load the sandbox's modules to name an owner.
@@ -10,13 +12,14 @@ vars(tarfile).update(pwd=None, grp=None)
 
 
 def unpack(archive: int, folder: str) -> None:
-    os.makedirs(folder, exist_ok=True)
     with open(archive, "rb") as file, tarfile.open(fileobj=file, mode="r:") as tar:
+        os.makedirs(folder, exist_ok=True)
         tar.extractall(folder, filter=_replacing)
 
 
 def pack(output: int, path: str, name: str = "top") -> None:
-    with open(output, "wb") as file, tarfile.open(fileobj=file, mode="w|", bufsize=2**16) as tar:
+    """The reader may stop once it has what it wants."""
+    with suppress(ConnectionError), open(output, "wb") as file, tarfile.open(fileobj=file, mode="w|") as tar:
         _add(tar, path, name)
 
 
@@ -29,6 +32,16 @@ def make_folders(paths: list[str], empty: bool, open_to_all: bool) -> None:
             _remove(f"{path}/{name}")
         if open_to_all:
             os.chmod(path, 0o777)
+
+
+CHORES: dict[str, Callable[..., object]] = {
+    "pack": pack,
+    "unpack": unpack,
+    "make_folders": make_folders,
+    "is_folder": os.path.isdir,
+    # A socket stays in the network namespace that made it, whoever then uses it.
+    "socket": socket.socket,
+}
 
 
 def _add(tar: tarfile.TarFile, path: str, name: str) -> None:
