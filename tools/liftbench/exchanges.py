@@ -12,8 +12,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from liftbench.errors import InputError
 from liftbench.files import Model
 from liftbench.records import Usage
-
-type Wire = Literal["chat", "responses", "messages"]
+from liftbench.vocabulary import Wire as Wire
 
 
 class Header(Model):

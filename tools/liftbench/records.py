@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from liftbench.files import Model
-from liftbench.vocabulary import Grade, Infrastructure, Limit, Role, Routing, TaskKind, Verdict
+from liftbench.vocabulary import Grade, Infrastructure, Limit, Role, Routing, TaskKind, Verdict, Wire
 
 JOB_RECORD = "liftbench.json"
 FAILED_ATTEMPTS = ".attempts"
@@ -69,6 +69,8 @@ class TaskRecord(Model):
     tags: tuple[str, ...] = ()
     negative_control: bool = False
     kind: TaskKind = TaskKind.BEHAVIOURAL
+    in_lift: bool = Field(True, description="False for a case whose grade would reveal the arm.")
+    should_trigger: bool | None = Field(None, description="Of a routing case.")
 
 
 class Look(Model):
@@ -116,6 +118,14 @@ class Usage(Model):
         )
 
 
+class JudgeRecord(Model):
+    """The model that grades rubrics."""
+
+    model: str
+    wire: Wire
+    price: Price | None = None
+
+
 class GitState(Model):
     commit: str
     tree: str
@@ -144,6 +154,7 @@ class JobRecord(Model):
     harbor_version: str
     provider: str
     model: str
+    judge: JudgeRecord | None = None
     settings: dict[str, Any] = Field(default={}, description="What else both arms must share. Each key is drift.")
     servers: tuple[ServerRecord, ...] = ()
     skills: tuple[SkillRecord, ...] = ()
@@ -169,6 +180,8 @@ class TrialRecord(Model):
     fault: str | None = Field(None, description="An infrastructure failure that Harbor did not see; UNKNOWN.")
     limit: Limit | None = None
     usage: Usage | None = Field(None, description="As the gateway counted it.")
+    case: bool = Field(False, description="It ran a case, so its score is its grading's.")
+    decision: tuple[str, ...] | None = Field(None, description="What a routing trial had taken up when it was stopped.")
 
 
 class SandboxRecord(Model):

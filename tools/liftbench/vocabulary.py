@@ -1,6 +1,9 @@
 """The words that every stage uses for an outcome."""
 
 from enum import StrEnum
+from typing import Literal
+
+type Wire = Literal["chat", "responses", "messages"]
 
 
 class Assurance(StrEnum):
@@ -69,3 +72,19 @@ class TaskKind(StrEnum):
     BEHAVIOURAL = "behavioural"
     ROUTING = "routing"
     ONE_SHOT = "one-shot"
+
+
+class Aspect(StrEnum):
+    """What a case grades: what the agent left, or how it went about it."""
+
+    OUTCOME = "outcome"
+    PROCESS = "process"
+
+
+class Trigger(StrEnum):
+    """How a routing trial ended."""
+
+    CORRECT = "correct"
+    MISSED = "missed"
+    FALSE = "false trigger"
+    WRONG = "wrong skill"

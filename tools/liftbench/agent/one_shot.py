@@ -54,7 +54,8 @@ class OneShotAgent(BaseAgent):
         door = WIRING.get().door
         if door is None or not isinstance(environment, NoSandbox):
             raise InfrastructureError("this agent answers only unit cases, through `liftbench run`")
-        skills = {place.rpartition("/")[2]: folder / SKILL_FILE for place, folder in environment.folders.items()}
+        given = (folder for place, folder in environment.folders.items() if place.startswith(f"{self.skills_dir}/"))
+        skills = {folder.name: folder / SKILL_FILE for folder in given}
         system = "\n\n".join([_ROLE, *map(read_text, skills.values())])
         question = Question(system, [instruction], reasoning_effort=self.options.reasoning_effort)
         reply = await ask(door, self.options.wire, self.model_name or "", question)

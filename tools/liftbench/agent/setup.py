@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from harbor.models.trial.config import AgentConfig
 
 BUILTIN = "builtin"
+ONE_SHOT = "one-shot"
 LOCAL_MODEL = "local"
 
 
@@ -30,6 +31,7 @@ class _Known:
 
 _KNOWN = {
     BUILTIN: _Known("liftbench.agent.builtin.agent:BuiltinAgent", "chat"),
+    ONE_SHOT: _Known("liftbench.agent.one_shot:OneShotAgent", "chat"),
     "codex": _Known(
         "liftbench.agent.installed:Codex",
         "responses",
@@ -113,8 +115,16 @@ def model_id(model: str) -> str:
     return rest if provider in ("openai", "anthropic") and rest else model
 
 
+def single_wire(model: str) -> Wire:
+    """What a single call speaks to this model: the judge's, or a one-shot case's."""
+    prefixed = model.partition("/")[0]
+    return "messages" if prefixed == "anthropic" or (prefixed != "openai" and "claude" in model) else "chat"
+
+
 def wire(name: str, model: str) -> Wire | None:
     """What the agent speaks to the gateway; None when it can only reach its model itself, with its own key."""
+    if name == ONE_SHOT:
+        return single_wire(model)
     if name in _KNOWN:
         return _KNOWN[name].wire
     from harbor.agents.installed.base import BaseInstalledAgent
@@ -130,7 +140,7 @@ def problems(choice: AgentChoice, variables: Mapping[str, str]) -> list[str]:
     """What stops this agent from running, one line and one fix each. Downloads nothing."""
     try:
         found = environ.problems(choice.env, variables, behind_gateway=wire(choice.name, choice.model) is not None)
-        if choice.model == LOCAL_MODEL and choice.name != BUILTIN:
+        if choice.model == LOCAL_MODEL and choice.name not in (BUILTIN, ONE_SHOT):
             found.append(f"the embedded model is too small for {choice.name}; use the agent {BUILTIN} or another model")
         if choice.binary:
             program = _program(choice.name)
@@ -178,6 +188,8 @@ def _config(choice: AgentChoice, env: dict[str, str]) -> "AgentConfig":
     from harbor.models.trial.config import AgentConfig
 
     kwargs = (_LOCAL_OPTIONS if choice.model == LOCAL_MODEL else {}) | dict(choice.kwargs)
+    if choice.name == ONE_SHOT:
+        kwargs = {"wire": single_wire(choice.model)}
     if choice.reasoning_effort:
         kwargs["reasoning_effort"] = choice.reasoning_effort
     if known := _KNOWN.get(choice.name):

@@ -17,7 +17,7 @@ def command(selection: Selection, output: Output) -> None:
     tasks = selection.tasks(Project.find())
     rows = [
         {"id": task.id, "dataset": task.dataset.name, "name": task.name, "path": task.path}
-        | task.metadata.model_dump(include={"kind", "tags", "negative_control", "checker"})
+        | task.metadata.model_dump(include={"kind", "tier", "tags", "negative_control", "checker"})
         for task in tasks
     ]
     width = max(len(task.id) for task in tasks)
@@ -28,6 +28,7 @@ def _labels(task: Task) -> str:
     about = task.metadata
     marks = {
         about.kind.value: about.kind != TaskKind.BEHAVIOURAL,
+        f"tier {about.tier}": about.tier is not None,
         "negative control": about.negative_control,
         "checker": about.checker,
     }

@@ -9,6 +9,7 @@ import click
 from liftbench.cli.output import Output, reports
 from liftbench.cli.sandboxes import concurrency_option, locked_base_option, provider_option
 from liftbench.cli.selection import Selection, selects
+from liftbench.datasets.discover import with_case_base
 from liftbench.errors import CheckFailed, InputError
 from liftbench.project import Project
 from liftbench.run.contracts import check_project as check_whole_project
@@ -17,6 +18,7 @@ from liftbench.run.oracle.receipts import Ledger, Status
 from liftbench.run.oracle.session import Session, describe, raise_unless_passed
 from liftbench.runtime.providers import find_provider
 from liftbench.variables import Variables
+from liftbench.words import counted
 
 
 @click.command()
@@ -46,8 +48,10 @@ def command(
     if unproved and sandboxes["rebuild"]:
         raise InputError("--unproved would skip the tasks that --rebuild is to build again; drop one of them")
     variables, tasks = Variables(project.root), selection.tasks(project)
+    project = with_case_base(project, tasks)
+    provable = [task for task in tasks if not task.case or task.has_solution]
     ledger = Ledger(project, find_provider(provider, variables), project.locked_bases)
-    session = Session(ledger, tasks, solution_only, lambda proof: output.say(describe(proof, ledger.folder)))
+    session = Session(ledger, provable, solution_only, lambda proof: output.say(describe(proof, ledger.folder)))
 
     if check_project:
         whole = check_whole_project(project, ledger.locked_bases)
@@ -69,6 +73,8 @@ def command(
     session.run_alone(variables, concurrency, **sandboxes)
 
     receipt, path = session.finish()
+    if unprovable := len(tasks) - len(provable):
+        output.say(f"{counted(unprovable, 'case')} with no solution, so nothing to prove")
     if sandboxes["keep_sandboxes"]:
         output.say(f"the trials of the kept sandboxes are in {ledger.folder / session.id}-*")
     if receipt.status is Status.UNKNOWN:

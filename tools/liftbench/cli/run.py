@@ -1,9 +1,10 @@
 """`liftbench run`, and the flags that it shares with `heldout run`."""
 
+import functools
 import shlex
 import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import click
 from liftbench.cli.compare import gate_options
 from liftbench.cli.output import Output, reports
 from liftbench.cli.sandboxes import concurrency_option, locked_base_option, provider_option
+from liftbench.cli.selection import kind_option, tier_option
 from liftbench.cli.upload import upload_options
 from liftbench.datasets.discover import split_names
 from liftbench.errors import InputError
@@ -20,10 +22,34 @@ from liftbench.records import Limits
 from liftbench.run.batch import LATEST, Batch
 from liftbench.run.plan import Choices, Plan, make_plan
 from liftbench.run.preview import preview, render
-from liftbench.run.spec import RunSettings, Spec, load_spec, overridden
+from liftbench.run.request import Request
+from liftbench.run.spec import RunSettings, Spec, overridden
+from liftbench.vocabulary import Role
 
 PATH = click.Path(path_type=Path)
 _FLAGS = "--flags="
+
+_SANDBOX_FLAGS = {
+    "agents": "--agent",
+    "provider": "--provider",
+    "locked_bases": "--locked-base",
+    "setup_concurrency": "--setup-concurrency",
+    "rebuild": "--rebuild",
+    "keep_sandboxes": "--keep-sandboxes",
+}
+
+
+def judge_options(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--judge", metavar="MODEL", help="The model that grades rubrics; by default the run's own.")
+    @click.option("--no-judge", is_flag=True, help="Let the machine checks decide, and ask no model to grade.")
+    @functools.wraps(command)
+    def with_judge(**options: Any) -> None:
+        if options["judge"] and options["no_judge"]:
+            raise InputError("--judge names a judge and --no-judge wants none; drop one")
+        command(**options)
+
+    return with_judge
+
 
 _OPTIONS = (
     click.option("--execute", is_flag=True, help="Run it. Without this, only the plan is printed."),
@@ -39,6 +65,8 @@ _OPTIONS = (
     click.option("--early-stopping/--no-early-stopping", default=None, help="Stop at the first look with a verdict."),
     click.option("--seed", type=int, help="Of the order of the tasks."),
     click.option("--metric", metavar="KEY", help="The reward key to judge."),
+    judge_options,
+    click.option("--allow-hooks", is_flag=True, help="Run the Python of a dataset that is not this project's own."),
     provider_option,
     locked_base_option,
     concurrency_option,
@@ -85,28 +113,34 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command("run", cls=FlagsCommand)
-@click.argument("spec", type=PATH)
-@click.argument("selectors", nargs=-1, metavar="[SELECTOR|PATH]...")
+@click.argument("arguments", nargs=-1, metavar="[SPEC|SKILL] [SELECTOR|PATH]...")
+@click.option("--skill", "skills", multiple=True, type=PATH, help="A skill that the treatment adds; repeatable.")
+@click.option("--mcp", multiple=True, type=PATH, help="An MCP config whose servers the treatment adds; repeatable.")
+@click.option("--other-skill", "others", multiple=True, type=PATH, help="A skill that every arm has; repeatable.")
+@click.option("--prompt", "prompts", multiple=True, help="Make a case of this prompt; repeatable.")
+@click.option("--answer", help="What the reply to --prompt must end with.")
+@click.option("--criterion", "criteria", multiple=True, help="What the judge asks of the result of --prompt.")
 @click.option("--dataset", "datasets", multiple=True, help="In place of the spec's datasets; repeatable.")
 @click.option("--tasks", metavar="NAMES", default="", help="Only the tasks of exactly these names.")
+@kind_option
+@tier_option
 @click.option("--results", type=PATH, help="In place of the project's results folder.")
 @run_options
-def command(
-    spec: Path, selectors: tuple[str, ...], datasets: tuple[str, ...], tasks: str, results: Path | None, **flags: Any
-) -> None:
-    """Plan a paired experiment, and with --execute run it and compare its arms."""
-    if selectors and datasets:
-        raise InputError("selectors and --dataset both choose the tasks; give one or the other")
-    project = Project.find(spec.parent) if not Project.find().declared and spec.exists() else Project.find()
-    loaded = overridden(load_spec(spec), {"run": {"datasets": datasets}})
-    choices = Choices(selectors=selectors, task_names=split_names(tasks))
-    plan_or_execute(project.with_results(results) if results else project, loaded, spec, choices, **flags)
+def command(tasks: str, kinds: tuple[str, ...], tiers: tuple[str, ...], **flags: Any) -> None:
+    """Plan a paired experiment, and with --execute run it and compare its arms.
+
+    Give a spec, or a skill's folder to run the cases kept beside it.
+    """
+    request = Request(**{field.name: flags.pop(field.name) for field in fields(Request)})
+    project, spec, source, choices = request.resolve()
+    choices = replace(choices, task_names=split_names(tasks), kinds=kinds, tiers=tiers)
+    plan_or_execute(project, spec, source, choices, **flags)
 
 
 def plan_or_execute(
     project: Project, spec: Spec, source: Path | None, choices: Choices, *, output: Output, **flags: Any
 ) -> None:
-    choices = replace(choices, arms=flags["arms"], models=flags["models"])
+    choices = replace(choices, arms=flags["arms"], models=flags["models"], allow_hooks=flags["allow_hooks"])
     plan = make_plan(project.with_locked_bases(flags["locked_bases"]), _with_flags(spec, flags), source, choices)
     _reject_idle(plan, flags)
     if not flags["execute"]:
@@ -137,6 +171,7 @@ def _with_flags(spec: Spec, flags: dict[str, Any]) -> Spec:
         "run": run,
         "agent": {"name": flags["agents"], "reasoning_effort": flags["reasoning_effort"]},
         "treatment": {"ablate": flags["ablate"]},
+        "judge": {"model": flags["judge"], "enabled": False if flags["no_judge"] else True if flags["judge"] else None},
         "limits": {key: flags[key] for key in Limits.model_fields},
     }
     return overridden(spec, tables)
@@ -146,7 +181,8 @@ def _reject_idle(plan: Plan, flags: dict[str, Any]) -> None:
     """A flag that could not take effect is an error."""
     arms = {arm.id for arm in plan.arms}
     gated = flags["fail_under"] is not None or flags["require_lift"] is not None
-    paired = bool(plan.compared and plan.treatments)
+    paired = any(arm.role is Role.TREATMENT for study in plan.studies for arm in study.compared)
+    for_sandboxes = [flag for key, flag in _SANDBOX_FLAGS.items() if flags[key] and not plan.sandboxed]
     rules = (
         (gated and not paired, "--fail-under and --require-lift judge a comparison; run both arms"),
         (gated and not flags["execute"], "--fail-under and --require-lift judge a run; add --execute"),
@@ -154,6 +190,8 @@ def _reject_idle(plan: Plan, flags: dict[str, Any]) -> None:
         (flags["noise"] and "noise" not in arms, "--noise adds an arm, but the arms are already chosen; drop one"),
         (flags["ablate"] and "skill-only" not in arms, "--ablate adds arms, but the arms are already chosen; drop one"),
         (flags["upload"].given and not flags["report"], "the --report-… flags describe an upload; add --report"),
+        (for_sandboxes, f"{', '.join(for_sandboxes)}: nothing selected uses a sandbox; drop that, or select more"),
+        (flags["judge"] and not plan.judge, "--judge: nothing selected has a rubric; drop it"),
     )
     for broken, message in rules:
         if broken:

@@ -7,10 +7,15 @@ from typing import Any
 
 import click
 
-from liftbench.datasets.discover import select, split_names
+from liftbench.datasets.discover import KINDS, narrowed, select, split_names
 from liftbench.datasets.task import Task
 from liftbench.errors import InputError
 from liftbench.project import Project
+
+kind_option = click.option(
+    "--kind", "kinds", multiple=True, type=click.Choice([*KINDS], case_sensitive=False), help="Only these; repeatable."
+)
+tier_option = click.option("--tier", "tiers", multiple=True, metavar="TIER", help="Only this tier; repeatable.")
 
 
 @dataclass(frozen=True)
@@ -18,27 +23,32 @@ class Selection:
     selectors: tuple[str, ...]
     dataset: str | None
     names: tuple[str, ...]
+    kinds: tuple[str, ...] = ()
+    tiers: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.selectors or self.names) or self.dataset is not None
+        return bool(self.selectors or self.names or self.kinds or self.tiers) or self.dataset is not None
 
     def tasks(self, project: Project) -> list[Task]:
         if tasks := select(project, self.selectors, dataset=self.dataset, names=self.names):
-            return tasks
+            return narrowed(tasks, self.kinds, self.tiers)
         where = project.tasks_dir / (self.dataset or "")
         raise InputError(f"{where}: holds no task; name a folder of tasks, or make one with liftbench new")
 
 
 def selects(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command selectors, `--dataset` and `--tasks`, which it receives as the argument `selection`."""
+    """Give a command selectors, `--dataset`, `--tasks`, `--kind` and `--tier`, which it receives as the argument `selection`."""
 
     @click.argument("selectors", nargs=-1, metavar="[SELECTOR|PATH]...")
     @click.option("--dataset", metavar="NAME", help="Only this dataset's tasks.")
     @click.option("--tasks", metavar="NAMES", help="Only the tasks of exactly these names, apart by spaces or commas.")
+    @kind_option
+    @tier_option
     @functools.wraps(command)
     def with_selection(selectors: tuple[str, ...], dataset: str | None, tasks: str | None, **options: Any) -> None:
         if tasks is not None and not split_names(tasks):
             raise InputError("--tasks names no task; give at least one name")
-        command(selection=Selection(selectors, dataset, tuple(split_names(tasks or ""))), **options)
+        names = tuple(split_names(tasks or ""))
+        command(selection=Selection(selectors, dataset, names, options.pop("kinds"), options.pop("tiers")), **options)
 
     return with_selection

@@ -77,7 +77,9 @@ def gradings(control: Evidence, treatment: Evidence, z: float) -> Gradings | Non
     arms = by_task(control.trials), by_task(treatment.trials)
     return Gradings(
         judge=", ".join(sorted(judges)) or None,
-        judged=_measure("judged", arms, lambda result: result.outcome.grade and result.outcome.grade.passed, z),
+        judged=_measure(
+            "judged", arms, lambda result: result.outcome.grade.passed if result.outcome.grade else None, z
+        ),
         checks=_measure("checks", arms, lambda result: result.outcome.checks_passed, z),
         process=_measure("process", arms, lambda result: result.process.passed, z),
         agreement=Tally(count=sum(both), of=len(both)),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from liftbench.compare import sections, statistics
+from liftbench.compare import cases, sections, statistics
 from liftbench.compare.drift import audit, by_task
 from liftbench.compare.identity import identity
 from liftbench.compare.model import (
@@ -24,6 +24,7 @@ from liftbench.records import Look
 from liftbench.vocabulary import Grade, Outcome, TaskKind, Verdict
 
 ROUTING_CASE = "a routing case, which would reveal the arm"
+PROCESS_CASE = "graded only on its process, which reveals the arm"
 
 
 def compare(
@@ -37,6 +38,9 @@ def compare(
     treatments: int | None = None,
 ) -> Comparison:
     """Drift is not an error: it gives the verdict REFUSED."""
+    triggers = cases.triggers(treatment)
+    routed = {task.name: ROUTING_CASE for task in control.tasks + treatment.tasks if task.kind is TaskKind.ROUTING}
+    control, treatment = _apart_from(control, routed), _apart_from(treatment, routed)
     excluded = _uncommon_tasks(control, treatment) if common_tasks else {}
     control, treatment = _without(control, excluded), _without(treatment, excluded)
     found = audit(control, treatment, vary, waived=("snapshot_id",) if common_tasks else ())
@@ -54,9 +58,12 @@ def compare(
         )
 
     metric = _metric(control, treatment, metric)
+    whole = control, treatment
+    apart = {task.name: PROCESS_CASE for task in treatment.tasks if not task.in_lift}
+    control, treatment = _apart_from(control, apart), _apart_from(treatment, apart)
     look, design = _design(control, treatment, metric, smallest_lift, treatments)
     rows = _rows(_rescored(control, metric), _rescored(treatment, metric), look)
-    excluded |= {task.name: ROUTING_CASE for task in treatment.tasks if task.kind is TaskKind.ROUTING}
+    excluded |= routed | apart
     verdict, correctness = _correctness(rows, design)
     ours, theirs = sections.arms(rows)
     same = control.sources == treatment.sources
@@ -78,6 +85,8 @@ def compare(
             treatment=routing(treatment, theirs, found.intervention),
         ),
         cost=sections.cost(rows),
+        triggers=triggers,
+        gradings=cases.gradings(*whole, design.z),
         tasks=tuple(rows),
         **head,
     )
@@ -111,15 +120,17 @@ def _without(arm: Evidence, tasks: dict[str, str]) -> Evidence:
     if not tasks:
         return arm
     # The looks count tasks by position, so with some gone only the last look's boundary still holds.
-    kept = [task for task in arm.tasks if task.name not in tasks]
+    kept = [task for task in arm.tasks if task.name not in tasks and task.in_lift]
     looks = tuple(look.model_copy(update={"tasks": len(kept)}) for look in arm.plan.looks[-1:])
-    return arm.model_copy(
-        update={
-            "tasks": tuple(kept),
-            "trials": tuple(trial for trial in arm.trials if trial.task not in tasks),
-            "plan": arm.plan.model_copy(update={"looks": looks}),
-        }
-    )
+    return _apart_from(arm, tasks).model_copy(update={"plan": arm.plan.model_copy(update={"looks": looks})})
+
+
+def _apart_from(arm: Evidence, tasks: dict[str, str]) -> Evidence:
+    """Keeps the looks, which never count a task that is outside the lift."""
+    if not tasks:
+        return arm
+    kept = tuple(task for task in arm.tasks if task.name not in tasks)
+    return arm.model_copy(update={"tasks": kept, "trials": tuple(one for one in arm.trials if one.task not in tasks)})
 
 
 def _metric(control: Evidence, treatment: Evidence, named: str | None) -> str | None:
@@ -168,7 +179,7 @@ def _design(
     look = complete[-1] if complete else None
     return look, Design(
         metric=metric,
-        repetitions=look.repetitions if look else max(map(len, by_task(treatment.trials).values())),
+        repetitions=look.repetitions if look else max(map(len, by_task(treatment.trials).values()), default=0),
         confidence=1 - statistics.ALPHA / treatments,
         z=look.z if look else max(last_looks, default=statistics.critical_z(treatments)),
         treatments=treatments,
@@ -198,7 +209,6 @@ def _rows(control: Evidence, treatment: Evidence, look: Look | None) -> list[Tas
             treatment_trials=tuple(theirs[task.name]),
         )
         for task in sorted(tasks, key=lambda task: task.name)
-        if task.kind is not TaskKind.ROUTING
     ]
 
 

@@ -12,7 +12,7 @@ from liftbench.vocabulary import Role
 
 UNSET, NONE = "(not set)", "(none)"
 
-OBSERVED = ("agent.version", "agent.observed_", "room.", "sandbox.", "task.checksum")
+OBSERVED = ("agent.version", "agent.observed_", "room.", "sandbox.", "task.checksum", "judge")
 """Fields that a trial may have had no chance to show. To lack one is not to differ."""
 
 _MODEL = ("agent.model_name", "agent.observed_model", "agent.observed_provider", "model")

@@ -7,6 +7,7 @@ FACTS = {
     "agent": ("agent.observed_name", "agent.name", "agent.import_path"),
     "agent version": ("agent.version",),
     "model": ("model", "agent.model_name"),
+    "judge": ("judge",),
     "provider": ("provider", "environment.type", "environment.import_path"),
     "Harbor": ("harbor.version",),
     "liftbench": ("liftbench_version",),

@@ -7,7 +7,7 @@ from pydantic import Field
 from liftbench.evidence.model import Overlay, TraceSource, Trial
 from liftbench.files import Model
 from liftbench.records import Limits
-from liftbench.vocabulary import Grade, Infrastructure, Limit, Role, Routing, Verdict
+from liftbench.vocabulary import Aspect, Grade, Infrastructure, Limit, Role, Routing, Trigger, Verdict
 
 type Interval = tuple[float, float]
 
@@ -201,6 +201,64 @@ class TaskRow(Model):
     treatment_trials: tuple[Trial, ...]
 
 
+class Rate(Model):
+    value: float | None = Field(description="The mean over cases.")
+    interval: Interval
+    cases: int
+
+
+class TriggerRow(Model):
+    """One routing case. `outcomes` counts its trials."""
+
+    name: str
+    should_trigger: bool
+    trials: int
+    outcomes: dict[Trigger, int]
+    instead: tuple[str, ...] = Field((), description="The wrong skills and servers that were chosen.")
+    causes: tuple[str, ...] = Field((), description="Of its unknown trials.")
+
+    @property
+    def correct(self) -> int:
+        return self.outcomes.get(Trigger.CORRECT, 0)
+
+    @property
+    def unknown(self) -> int:
+        return self.trials - sum(self.outcomes.values())
+
+
+class Triggers(Model):
+    """One arm's routing cases. A rate that no case could show is absent."""
+
+    schema_version: Literal[1] = 1
+    rates: dict[Trigger, Rate]
+    cases: tuple[TriggerRow, ...]
+
+
+class Tally(Model):
+    count: int
+    of: int
+
+
+class CriterionRow(Model):
+    case: str
+    text: str
+    on: Aspect
+    by_model: bool = Field(description="A judge ruled on it; otherwise it is a machine check.")
+    met: Arms[Tally]
+
+
+class Gradings(Model):
+    """How the cases that are not about routing were graded."""
+
+    judge: str | None
+    judged: Measure | None = Field(description="The judge's verdicts on outcomes.")
+    checks: Measure | None = Field(description="The machine checks of outcomes.")
+    process: Measure | None = Field(description="Never part of the lift, as it reveals the arm.")
+    agreement: Tally = Field(description="Of the judge with the machine checks, where a grade has both.")
+    criteria: tuple[CriterionRow, ...]
+    read_answer_key: tuple[str, ...] = Field(description="The trials that did.")
+
+
 def _unless_refused() -> Any:
     return Field(None, exclude_if=lambda section: section is None)
 
@@ -228,4 +286,6 @@ class Comparison(Model):
     infrastructure: Arms[ArmInfrastructure] | None = _unless_refused()
     routing: Arms[ArmRouting] | None = _unless_refused()
     cost: Cost | None = _unless_refused()
+    triggers: Triggers | None = _unless_refused()
+    gradings: Gradings | None = _unless_refused()
     tasks: tuple[TaskRow, ...] = ()

@@ -170,7 +170,7 @@ class _Rules:
             return [Need("a README changes no result")]
         if first == TEMPLATE and task is None:
             return [Need("the template of every task in the dataset", "harbor-oracle", dataset.name)]
-        if task is not None and task.compile:
+        if task is not None and task.compiled:
             return [Need("a file of cases", "harbor-check")]
         if task is not None:
             if rest and not (is_input(rest[0]) or dataset.template or reaches_further(task.written)):
@@ -188,6 +188,8 @@ class _Rules:
             reason = "the dataset's manifest" if first == MANIFEST else "the dataset's checker"
             users = [Need(reason, "harbor-oracle-task", dataset.name, t.name) for t in dataset.tasks if t.needs_checker]
             return [Need(reason, "harbor-check"), *users]
+        if any(task.compiled for task in dataset.tasks):
+            return [Need("beside cases, which may use it", "harbor-check")]
         return [self.beside_tasks(path)]
 
     def moved_bases(self) -> set[str]:

@@ -5,13 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from liftbench.datasets.cases.compiler import BASE
+from liftbench.datasets.cases.places import dataset_of, is_case_file, is_skill
 from liftbench.datasets.task import CONFIG, MANIFEST, Dataset, Task, is_task, subfolders
 from liftbench.errors import InputError, suggestion
-from liftbench.project import Project
+from liftbench.project import SHIPPED_BASE, Project
+from liftbench.vocabulary import TaskKind
 
 SEARCH_DEPTH = 5
 CONFIG_FOLDERS = ("jobs", "benchmarks/config")
 SKILL_FOLDERS = (".agents/skills", ".claude/skills", "skills")
+KINDS = {kind.value: {kind} for kind in TaskKind} | {
+    "unit": {TaskKind.ONE_SHOT},
+    "skill": {TaskKind.BEHAVIOURAL, TaskKind.ROUTING},
+}
 
 
 def load_dataset(project: Project, path: Path) -> Dataset:
@@ -24,7 +31,7 @@ def _search(project: Project, path: Path, depth: int = SEARCH_DEPTH) -> Iterator
     declared = (path / MANIFEST).exists()
     if dataset.tasks or declared:
         yield dataset
-    if depth and not declared:
+    if depth and not declared and not (dataset.tasks and is_skill(path)):
         taken = {dataset.template_dir, *(task.path for task in dataset.tasks)}
         for folder in subfolders(path):
             if folder not in taken and os.access(folder, os.R_OK | os.X_OK):
@@ -36,6 +43,19 @@ def datasets(project: Project) -> list[Dataset]:
     return list(_search(project, project.tasks_dir.resolve())) if project.tasks_dir.is_dir() else []
 
 
+def skill_datasets(project: Project) -> list[Dataset]:
+    """The cases beside each of the project's skills."""
+    skills = (skill.resolve() for folder in SKILL_FOLDERS for skill in sorted((project.root / folder).glob("*/")))
+    found = (load_dataset(project, skill) for skill in dict.fromkeys(skills) if is_skill(skill))
+    return [dataset for dataset in found if dataset.tasks]
+
+
+def with_case_base(project: Project, tasks: Iterable[Task]) -> Project:
+    """The project, in which the image of cases is the shipped locked base unless it declares another."""
+    needed = BASE not in project.settings.bases and any(task.case for task in tasks)
+    return project.with_locked_bases({BASE: SHIPPED_BASE}) if needed else project
+
+
 def find_dataset(project: Project, name: str) -> Dataset:
     """The project's dataset of that name, or the dataset in the folder that `name` is the path of."""
     if name and "/" not in name and not name.startswith(".") and (project.tasks_dir / name).is_dir():
@@ -43,7 +63,7 @@ def find_dataset(project: Project, name: str) -> Dataset:
     for folder in (Path(name), project.root / name):
         if name and folder.is_dir() and (dataset := load_dataset(project, folder.resolve())).tasks:
             return dataset
-    known = {dataset.name: dataset for dataset in datasets(project)}
+    known = {dataset.name: dataset for dataset in (*skill_datasets(project), *datasets(project))}
     if name not in known:
         fix = suggestion(name, known) or (
             f"; choose from {', '.join(known)}" if known else "; make one with liftbench new"
@@ -59,7 +79,7 @@ def select(
 
     @cache
     def candidates() -> list[Task]:
-        scope = datasets(project) if dataset is None else [find_dataset(project, dataset)]
+        scope = datasets(project) + skill_datasets(project) if dataset is None else [find_dataset(project, dataset)]
         return [task for each in scope for task in each.tasks]
 
     chosen: dict[tuple[Path, str], Task] = {}
@@ -79,6 +99,20 @@ def named(tasks: Sequence[Task], names: Iterable[str], where: str = "the selecti
     return [task for task in tasks if not wanted or task.name in wanted]
 
 
+def narrowed(tasks: Sequence[Task], kinds: Sequence[str], tiers: Sequence[str]) -> list[Task]:
+    """The tasks of any of those kinds and any of those tiers."""
+    wanted, levels = {kind for name in kinds for kind in KINDS[name]}, {tier.casefold() for tier in tiers}
+    kept = [task for task in tasks if not kinds or task.metadata.kind in wanted]
+    if tasks and not kept:
+        present = ", ".join(sorted({task.metadata.kind.value for task in tasks}))
+        raise InputError(f"--kind {kinds[0]}: nothing selected is of that kind; choose from {present}")
+    known = {str(task.metadata.tier).casefold() for task in kept if task.metadata.tier is not None} if tiers else set()
+    for tier in sorted(levels - known):
+        fix = f"choose from {', '.join(sorted(known))}" if known else "give cases a tier"
+        raise InputError(f"--tier {tier}: nothing selected has that tier; {fix}")
+    return [task for task in kept if not tiers or str(task.metadata.tier).casefold() in levels]
+
+
 def split_names(text: str) -> list[str]:
     """Task names as people list them: apart by spaces or commas."""
     return text.replace(",", " ").split()
@@ -88,7 +122,9 @@ def _at_path(project: Project, text: str) -> list[Task]:
     if not text or not os.path.exists(text):
         return []
     path = Path(text).resolve()
-    path = path.parent if path.name in (CONFIG, MANIFEST) else path
+    if is_case_file(path.name):
+        return [task for task in load_dataset(project, dataset_of(path)).tasks if task.path == path]
+    path = path.parent if path.name in (CONFIG, MANIFEST) else dataset_of(path)
     if not path.is_dir():
         return []
     if is_task(path):
@@ -102,6 +138,8 @@ def _matching(selector: str, tasks: list[Task]) -> list[Task]:
     if found := [task for task in tasks if folded in task.id.casefold()]:
         return found
     if os.path.exists(selector):
-        raise InputError(f"{selector}: holds no task; a task is a folder with {CONFIG} and instruction.md")
+        raise InputError(
+            f"{selector}: holds no task; a task is a folder with {CONFIG} and instruction.md, or a case in a cases.toml"
+        )
     words = {word for task in tasks for word in (task.name, task.id, task.dataset.name)}
     raise InputError(f"no task or path matches {selector!r}{suggestion(selector, words) or '; see liftbench list'}")

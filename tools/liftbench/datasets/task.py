@@ -4,16 +4,17 @@ import os
 import posixpath
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-import tomli
 import tomli_w
 from pydantic import ConfigDict, Field, StrictBool
 
+from liftbench.case import Case
+from liftbench.datasets.cases.compiler import Compiled, compile_folder
+from liftbench.datasets.cases.places import is_skill
 from liftbench.datasets.content import File, Files, digest_files, digest_folder, read_folder, write_files
 from liftbench.datasets.template import SUFFIX, lay, merge
 from liftbench.errors import InputError
@@ -57,13 +58,14 @@ class Metadata(Model):
     negative_control: StrictBool = False
     checker: StrictBool = False
     kind: TaskKind = TaskKind.BEHAVIOURAL
+    tier: str | int | None = None
     answer_visibility: str | None = Field(None, description="'public' where the answer is shown on purpose.")
     waive: tuple[str, ...] = Field((), description="Checks whose findings the author has looked at and accepts.")
 
 
 @dataclass(eq=False)
 class Dataset:
-    """A folder of tasks. One that is `owned` is in the project's tasks folder."""
+    """A folder of tasks and case files, or a skill with its cases. One that is `owned` is in the project's tasks folder."""
 
     path: Path
     owned: bool = False
@@ -76,7 +78,13 @@ class Dataset:
     def tasks(self) -> list["Task"]:
         """In the order of their names."""
         folders = (folder for folder in subfolders(self.path) if folder != self.template_dir)
-        return [Task(folder.name, self, folder) for folder in folders if is_task(folder)]
+        tasks = [] if is_skill(self.path) else [Task(each.name, self, each) for each in folders if is_task(each)]
+        by_name = {task.name.casefold(): task for task in tasks}
+        for compiled in compile_folder(self.path):
+            tasks.append(task := Task.of_case(self, compiled))
+            if (first := by_name.setdefault(task.name.casefold(), task)) is not task:
+                raise InputError(f"{task.path}: the name {task.name!r} is also used in {first.path}; rename one")
+        return sorted(tasks, key=lambda task: task.name)
 
     @cached_property
     def manifest(self) -> dict[str, Any] | None:
@@ -124,13 +132,25 @@ class Dataset:
 class Task:
     """One task. Nothing is read until it is asked for.
 
-    `path` is where its author keeps it: its folder, or the file that `compile` turns into its files.
+    `path` is where its author keeps it: its folder, or the case file from which it is `compiled`.
     """
 
     name: str
     dataset: Dataset
     path: Path
-    compile: Callable[[], Files] | None = None
+    compiled: Compiled | None = None
+
+    @classmethod
+    def of_case(cls, dataset: Dataset, compiled: Compiled) -> Self:
+        return cls(compiled.case.name, dataset, compiled.source, compiled)
+
+    @property
+    def case(self) -> Case | None:
+        return self.compiled.case if self.compiled else None
+
+    @property
+    def in_lift(self) -> bool:
+        return self.case.in_lift if self.case else self.metadata.kind is not TaskKind.ROUTING
 
     @property
     def id(self) -> str:
@@ -139,8 +159,8 @@ class Task:
     @cached_property
     def written(self) -> Files:
         """The template with the task's own files over it, exactly as their authors saved them."""
-        if self.compile:
-            return self.compile()
+        if self.compiled:
+            return self.compiled.files()
         own = _read_task(self.path)
         if not self.dataset.template:
             return own
@@ -166,8 +186,8 @@ class Task:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        if self.compile:
-            return tomli.loads(self.files[CONFIG].text)
+        if self.compiled:
+            return self.compiled.config
         if self.dataset.defaults and not (self.path / CONFIG).exists():
             return self.dataset.defaults
         return merge(self.dataset.defaults, read_toml(self.path / CONFIG))
@@ -210,11 +230,13 @@ class Task:
             tags=about.tags,
             negative_control=about.negative_control,
             kind=about.kind,
+            in_lift=self.in_lift,
+            should_trigger=self.case.should_trigger if self.case else None,
         )
 
     def source_of(self, name: str) -> Path:
         """Where an author edits the task's file `name`."""
-        if self.compile:
+        if self.compiled:
             return self.path
         folders = filter(None, (self.path, self.dataset.template_dir))
         places = (folder / (name + suffix) for folder in folders for suffix in ("", SUFFIX))

@@ -14,7 +14,7 @@ def read_grade(sources: Sources) -> tuple[dict[str, Any], str | None]:
     facts = {"case": grading.result, "rewards": {}, "reasons": tuple(_shortfalls(grading.result))}
     if grading.passed is None:
         return facts | {"fault": grading.unknown}, grading.judge
-    return facts | {"rewards": {"reward": float(grading.passed)}}, grading.judge
+    return facts | {"rewards": dict.fromkeys(("correctness", "reward"), float(grading.passed))}, grading.judge
 
 
 def _shortfalls(result: CaseResult) -> Iterator[str]:

@@ -25,6 +25,8 @@ def development_reasons(
     else:
         yield from _unpinned_inputs(record, declared_skills)
         yield from _unpinned_sandboxes(record, readings)
+    if any((case := reading.facts.get("case")) and case.read_answer_key for reading in readings):
+        yield "a trial read its case's answer key"
     modes = [reading.verifier_mode for reading in readings if reading.rewards]
     if "shared" in modes:
         yield "the verifier shared the agent's sandbox"

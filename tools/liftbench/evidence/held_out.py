@@ -7,6 +7,7 @@ from liftbench.evidence.assurance import RANK
 from liftbench.evidence.model import Evidence, ToolUse, Trial
 from liftbench.evidence.outcome import STANDARD_KEYS
 from liftbench.files import digest_value
+from liftbench.grading import CaseResult
 
 _HARMLESS_FIELDS = ("verifier.environment_mode", "sandbox.provider", "sandbox.isolated", "sandbox.limits_bound")
 _HARMLESS_CAUSE = r"\w+Error|unfinished|unreadable|interrupted|never ran"
@@ -64,6 +65,7 @@ def _without_text(trial: Trial, tools: Collection[tuple[str, str]], keys: Collec
             "fault": _kind(trial.fault),
             "rewards": rewards,
             "reasons": (),
+            "case": trial.case and CaseResult(trigger=trial.case.trigger, read_answer_key=trial.case.read_answer_key),
             "use": use.model_copy(update=used),
             **{key: level if level is None or level in RANK else _OTHER for key, level in levels.items()},
         }

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from liftbench.files import Model
+from liftbench.grading import CaseResult
 from liftbench.records import Condition, GitState, Limits, Look, ServerRecord, SkillRecord, TaskRecord
 from liftbench.vocabulary import Grade, Limit, Outcome, Routing
 
@@ -74,6 +75,7 @@ class Trial(Model):
     limit: Limit | None = None
     rewards: dict[str, float | str] = Field({}, description="Text stands for a value that is not a number in [0, 1].")
     reasons: tuple[str, ...] = Field((), description="The verifier's own.")
+    case: CaseResult | None = Field(None, description="How it was graded, if it ran a case.")
     failed_attempts: int = 0
     claimed_assurance: str | None = None
     supported_assurance: str | None = None

@@ -28,7 +28,7 @@ DIGESTED_IN_THE_LOCK = (
     r"skills\[.*\]\.(source|git_url|git_commit_id)",
     r"(extra_(instructions|docker_compose)\[.*\]|user_persona|user_prompt_template|bridge_prompt)\.path",
 )
-PER_TASK = ("task.", "source_trial.", "verifier.environment_mode", "environment.kwargs.gateway")
+PER_TASK = ("task.", "source_trial.", "verifier.environment_mode", "verifier.disable", "environment.kwargs.gateway")
 """Fields that one task may set differently from another."""
 
 _KEYED_BY = {"mcp_servers": "name", "skills": "name", "mounts": "target", "extra_docker_compose": "digest"}

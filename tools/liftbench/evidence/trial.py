@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from liftbench.evidence import outcome
 from liftbench.evidence.assurance import read_claims
+from liftbench.evidence.cases import read_grade
 from liftbench.evidence.model import Fields, Trial
 from liftbench.evidence.redaction import excerpt
 from liftbench.evidence.routing import observe_use, read_wire
@@ -32,6 +33,8 @@ class JobContext:
     rules: Mapping[str, RoutingRules] = field(default_factory=dict)
     locks: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     ours: bool = False
+    graded: bool = True
+    """False shows a case's trial as its grader must see it."""
 
 
 @dataclass
@@ -144,6 +147,12 @@ def _observe(sources: Sources, job: JobContext, reading: Reading) -> None:
         vocabulary_violation=claims.violation,
         reasons=claims.reasons,
     )
+    if record and record.case and job.graded and not facts.get("fault"):
+        graded, judge = read_grade(sources)
+        facts.update(graded)
+        reading.observed |= {"judge": judge} if judge else {}
+        # A case that needs no verifier is graded on the host, which is as far from the agent.
+        reading.verifier_mode = reading.verifier_mode or "separate"
 
 
 def task_name(task: dict[str, Any]) -> str:
@@ -192,6 +201,9 @@ def _observe_result(
     out_of_memory = reading.sandbox is not None and reading.sandbox.out_of_memory
     limit = (record.limit if record else None) or (Limit.MEMORY if out_of_memory else None)
     ending = outcome.ending(result, rewards, artifacts, limit)
+    if record and record.decision is not None:
+        # The gateway stopped the agent, which takes that for an error.
+        ending = outcome.Ending()
     fault = ending.fault
     if reading.verifier_mode != "separate" and isinstance(written, dict) and _contradicted(sources, written):
         fault = "reward.json disagrees with reward.txt, and the agent could have written it"

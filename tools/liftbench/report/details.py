@@ -79,7 +79,7 @@ def _view(trial: Trial) -> View:
         ("Unknown", trial.cause),
         ("The agent failed", trial.failure),
         ("Limit reached", trial.limit),
-        *(("Verifier", reason) for reason in trial.reasons),
+        *(("Grading" if trial.case else "Verifier", reason) for reason in trial.reasons),
     )
     return {
         "score": "unknown" if trial.score is None else wording.percent(trial.score),

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from liftbench.compare.model import Comparison
-from liftbench.report import wording
+from liftbench.report import cases, wording
 from liftbench.report.rows import rows as rows_of
 from liftbench.report.tasks import by_gain, change_of
 from liftbench.words import counted
@@ -32,6 +32,7 @@ def render(comparison: Comparison) -> str:
             [(d.field, d.control, d.treatment, str(len(d.trials) or "all"), d.note or "") for d in comparison.drift],
         ),
         _table(("", "control", "treatment", ""), rows_of(comparison), limit=3 * MAX_ROWS),
+        *_cases(comparison),
         *_moved_tasks(comparison),
         _unknown_trials(comparison),
     ]
@@ -42,6 +43,18 @@ def render(comparison: Comparison) -> str:
             break
         kept.append(block)
     return "\n\n".join(kept) + "\n"
+
+
+def _cases(comparison: Comparison) -> Iterable[str]:
+    if gradings := comparison.gradings:
+        notes, unmet = _text(" ".join(cases.grading_notes(gradings))), cases.unmet(gradings)
+        yield f"#### {cases.GRADINGS_TITLE}" if notes or unmet else ""
+        yield notes
+        yield _folded("What was not always met", _table(("case", "criterion or check", "control", "treatment"), unmet))
+    if triggers := comparison.triggers:
+        yield f"#### {cases.TRIGGERS_TITLE}"
+        yield _table(("decision", "rate", "95% interval", ""), cases.trigger_rows(triggers))
+        yield _folded("Cases that were not always correct", _table(("case", "trials"), cases.troubled(triggers)))
 
 
 def _moved_tasks(comparison: Comparison) -> Iterable[str]:

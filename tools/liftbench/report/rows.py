@@ -28,6 +28,11 @@ def _rows(comparison: Comparison) -> Iterator[Row]:
         label = "correct" if design.metric in ("correctness", None) else design.metric or ""
         moved = f"{counted(len(correctness.better), 'task')} better, {len(correctness.worse):,} worse"
         yield Row(label, percent(correctness.control), percent(correctness.treatment), moved)
+    if gradings := comparison.gradings:
+        if gradings.judged:
+            yield _measure("passed, by the judge", gradings.judged)
+            yield _measure("passed the checks", gradings.checks)
+        yield _measure("process right", gradings.process)
     yield _measure("evidence valid", comparison.evidence)
     yield _measure("scope right", comparison.scope)
     if assurance := comparison.assurance:

@@ -11,7 +11,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from liftbench import __version__
-from liftbench.report import plots, wording
+from liftbench.report import cases, plots, wording
 from liftbench.report.rows import rows
 from liftbench.report.tasks import change_of
 from liftbench.words import counted
@@ -66,6 +66,7 @@ def environment(*packages: str) -> Environment:
         style=STYLE,
         script=SCRIPT,
         version=__version__,
+        cases=cases,
         plots=plots,
         wording=wording,
         rows=rows,

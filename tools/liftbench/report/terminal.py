@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from textwrap import shorten
 
-from liftbench.compare.model import Comparison
-from liftbench.report import wording
+from liftbench.compare.model import Comparison, Gradings, Triggers
+from liftbench.report import cases, wording
 from liftbench.report.rows import Row, rows
 from liftbench.words import counted
 
 _MOST_DIFFERENCES = 40
 _MOST_CAUSES = 3
+_MOST_CASES = 8
+_LONGEST_CRITERION = 70
 
 
 def render(comparison: Comparison) -> str:
@@ -17,7 +20,35 @@ def render(comparison: Comparison) -> str:
     warning = [] if comparison.isolated else [caveats.pop(0)]
     answer = [*warning, wording.headline(comparison), wording.intervention(comparison), *caveats]
     blocks = [answer, list(_drift(comparison)), _table(rows(comparison)), list(_details(comparison))]
+    blocks += [list(_gradings(comparison.gradings))] if comparison.gradings else []
+    blocks += [list(_triggers(comparison.triggers))] if comparison.triggers else []
     return "\n\n".join("\n".join(map(wording.plain, block)) for block in blocks if block)
+
+
+def render_triggers(triggers: Triggers) -> str:
+    return "\n".join(map(wording.plain, _triggers(triggers)))
+
+
+def _triggers(triggers: Triggers) -> Iterator[str]:
+    yield cases.TRIGGERS_TITLE
+    for label, value, interval, among in cases.trigger_rows(triggers):
+        yield f"  {label:<13} {value:>5}   (95% interval {interval}) {among}"
+    yield from _some([f"{name}: {outcomes}" for name, outcomes in cases.troubled(triggers)])
+
+
+def _gradings(gradings: Gradings) -> Iterator[str]:
+    lines = [
+        f"{case}: {shorten(text, _LONGEST_CRITERION, placeholder='…')}  control {control}, treatment {treatment}"
+        for case, text, control, treatment in cases.unmet(gradings)
+    ]
+    notes = [f"  {note}" for note in cases.grading_notes(gradings)]
+    yield from [cases.GRADINGS_TITLE, *notes, *_some(lines)] if notes or lines else ()
+
+
+def _some(lines: list[str]) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:_MOST_CASES])
+    if len(lines) > _MOST_CASES:
+        yield f"  and {len(lines) - _MOST_CASES:,} more, which the report lists"
 
 
 def _drift(comparison: Comparison) -> Iterator[str]:

@@ -121,6 +121,8 @@ def caveats(comparison: Comparison) -> list[str]:
 
 
 def _caveats(comparison: Comparison) -> Iterator[str]:
+    if comparison.gradings and (trials := comparison.gradings.read_answer_key):
+        yield f"{counted(len(trials), 'trial')} read an answer key, so the scores prove little: {listed(trials, 3)}."
     if comparison.routing is not None and comparison.noise is None:
         yield from _about_use(comparison.routing.treatment)
     if noise := comparison.noise:

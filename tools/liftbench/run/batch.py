@@ -12,7 +12,8 @@ from typing import Any, Self
 from liftbench.errors import InputError, suggestion
 from liftbench.files import parse, read_json, write_model
 from liftbench.records import BATCH_SUMMARY, BATCHES, BatchSummary, ExperimentSummary, GitState
-from liftbench.run.plan import Arm, Plan, Study
+from liftbench.run.plan import Plan
+from liftbench.run.study import Arm, Study
 
 LATEST = "latest"
 
@@ -112,10 +113,10 @@ class Batch:
 def _experiments(plan: Plan) -> Iterator[tuple[Study, tuple[Arm, ...]]]:
     """Each arm beside the control; or alone, where the control does not run beside it."""
     for study in plan.studies:
-        if plan.compared:
-            yield from ((study, (plan.arms[0], arm)) for arm in plan.compared)
+        if study.compared:
+            yield from ((study, (study.arms[0], arm)) for arm in study.compared)
         else:
-            yield from ((study, (arm,)) for arm in plan.arms)
+            yield from ((study, (arm,)) for arm in study.arms)
 
 
 def _stamp(moment: datetime) -> str:

@@ -6,22 +6,25 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from liftbench.compare.cases import triggers
 from liftbench.compare.comparison import compare
-from liftbench.compare.model import Comparison
+from liftbench.compare.model import Comparison, Triggers
 from liftbench.errors import LiftbenchError
 from liftbench.evidence.job import normalize
-from liftbench.files import write_model
+from liftbench.files import write_atomic, write_model
 from liftbench.records import TRIAL_RECORD, BatchSummary, ExperimentSummary
 from liftbench.report import terminal, wording
 from liftbench.report.formats import write_reports
 from liftbench.run.batch import Batch
-from liftbench.run.plan import CONTROL, NOISE
+from liftbench.run.study import CONTROL, NOISE
 
 
 @dataclass(frozen=True)
 class Finding:
     experiment: ExperimentSummary
     comparison: Comparison | None = None
+    triggers: Triggers | None = None
+    """Of an arm that ran with no control beside it."""
 
 
 def conclude(batch: Batch) -> list[Finding]:
@@ -30,15 +33,30 @@ def conclude(batch: Batch) -> list[Finding]:
     findings = []
     for experiment in batch.summary.experiments:
         started = any(any(batch.located(job).glob(f"*/{TRIAL_RECORD}")) for job in experiment.jobs.values())
-        if len(experiment.jobs) < 2 or not started:
+        if not started:
             findings.append(Finding(experiment))
             continue
         try:
+            if len(experiment.jobs) < 2:
+                findings.append(_alone(batch, experiment, triggers(evidence(experiment.jobs[experiment.arm]))))
+                continue
             comparison = compare(evidence(experiment.jobs[CONTROL]), evidence(experiment.jobs[experiment.arm]))
             findings.append(Finding(_written(batch.folder, experiment, comparison), comparison))
         except (LiftbenchError, OSError) as error:
             findings.append(Finding(experiment.model_copy(update={"error": str(error)})))
     return findings
+
+
+def _alone(batch: Batch, experiment: ExperimentSummary, found: Triggers | None) -> Finding:
+    """Routing cases need no control, so they have a report of their own."""
+    if found is None:
+        return Finding(experiment)
+    from liftbench.report.html import render_triggers
+
+    report = f"{experiment.id}.report.html"
+    write_model(batch.folder / f"{experiment.id}.triggers.json", found)
+    write_atomic(batch.folder / report, render_triggers(found, experiment.id))
+    return Finding(experiment.model_copy(update={"report": report}), triggers=found)
 
 
 def _written(folder: Path, experiment: ExperimentSummary, comparison: Comparison) -> ExperimentSummary:
@@ -62,6 +80,9 @@ def describe(batch: Batch, findings: Sequence[Finding]) -> Iterator[str]:
             yield f"comparison  {batch.folder / str(experiment.comparison)}"
             yield f"report      {batch.folder / str(experiment.report)}"
         else:
+            if finding.triggers:
+                yield f"\n{terminal.render_triggers(finding.triggers)}\n"
+                yield f"report  {batch.folder / str(experiment.report)}"
             folders = (batch.located(job) for job in experiment.jobs.values())
             yield from (f"job  {folder}" for folder in folders if folder.exists())
     if len(findings) > 1 and any(finding.comparison for finding in findings):
@@ -72,7 +93,7 @@ def _against_noise(finding: Finding, findings: Sequence[Finding]) -> Iterator[st
     own = finding.experiment
     for other in findings:
         floor = other.comparison.noise if other.comparison else None
-        same_control = other.experiment.jobs[CONTROL] == own.jobs[CONTROL]
+        same_control = other.experiment.jobs.get(CONTROL) == own.jobs[CONTROL]
         if floor and same_control and own.arm != NOISE and finding.comparison and finding.comparison.correctness:
             scores = finding.comparison.correctness
             yield (

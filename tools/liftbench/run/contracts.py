@@ -11,7 +11,7 @@ from liftbench.datasets import snapshot
 from liftbench.datasets.checks import check_tasks
 from liftbench.datasets.checks.compose import compose_file
 from liftbench.datasets.checks.finding import Finding, Severity, errors_in
-from liftbench.datasets.discover import CONFIG_FOLDERS, SKILL_FOLDERS, datasets
+from liftbench.datasets.discover import CONFIG_FOLDERS, SKILL_FOLDERS, datasets, skill_datasets
 from liftbench.datasets.task import MANIFEST, Dataset, Task
 from liftbench.errors import InputError, LiftbenchError, suggestion
 from liftbench.files import Model, parse, read_text
@@ -75,7 +75,7 @@ def check_execution(project: Project) -> CheckReport:
 
 
 def check_project(project: Project, locked_bases: Collection[str]) -> CheckReport:
-    found = datasets(project)
+    found = datasets(project) + skill_datasets(project)
     tasks = [task for dataset in found for task in dataset.tasks]
     skills = sorted(path for folder in SKILL_FOLDERS for path in (project.root / folder).glob("*/SKILL.md"))
     locks = sorted(project.snapshots_dir.glob(f"*/*{snapshot.SUFFIX}"))

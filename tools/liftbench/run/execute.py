@@ -13,8 +13,8 @@ from liftbench.run.batch import Batch
 from liftbench.run.conclusion import Finding, conclude, describe, export_jsonl
 from liftbench.run.experiment import Execution, Experiments
 from liftbench.run.interrupts import run_interruptibly
-from liftbench.run.plan import NOISE
 from liftbench.run.preview import preview, render
+from liftbench.run.study import NOISE
 from liftbench.run.transcript import Transcript
 from liftbench.vocabulary import Verdict
 
@@ -100,7 +100,7 @@ def _gate(
         return []
     lines = ["the run did not end cleanly"] if failures else []
     for finding in findings:
-        if finding.experiment.arm != NOISE:
+        if finding.experiment.arm != NOISE and not finding.triggers:
             comparison = finding.comparison
             failed = failed_gates(comparison, afterwards.fail_under, afterwards.require_lift) if comparison else None
             lines += [f"{finding.experiment.id}: {line}" for line in (["not compared"] if failed is None else failed)]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,19 +17,22 @@ from liftbench.records import JOB_RECORD, READINESS, JobRecord, Usage
 from liftbench.run import preflight, resume
 from liftbench.run.allowance import Allowance
 from liftbench.run.batch import Batch
+from liftbench.run.cases.judge import Judge
+from liftbench.run.cases.trials import CaseTrials
 from liftbench.run.concurrency import cores, resolve_concurrency
 from liftbench.run.facts import Facts
 from liftbench.run.harness import Harness, Machines, ModelAccess
 from liftbench.run.jobs import JobFolder
 from liftbench.run.oracle import prove_unproved
-from liftbench.run.plan import CONTROL, TREATMENT, Arm, Plan, Study
+from liftbench.run.plan import Plan
 from liftbench.run.progress import Progress
 from liftbench.run.schedule import Attempt, Design, Scheduler, Slot
+from liftbench.run.study import TREATMENT, Arm, Study
 from liftbench.run.transcript import Transcript
 from liftbench.run.trials import JobTrials, earlier_spending, model_access
 from liftbench.runtime.identity import resolve_sidecar
 from liftbench.runtime_snapshot import JOB_SNAPSHOT, bind_snapshot, check_snapshot, read_snapshot
-from liftbench.vocabulary import TaskKind
+from liftbench.vocabulary import Role
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Experiments:
 
     @property
     def _arms(self) -> list[tuple[Study, Arm]]:
-        return [(study, arm) for study in self.plan.studies for arm in self.plan.arms]
+        return [(study, arm) for study in self.plan.studies for arm in study.arms]
 
     @property
     def _models(self) -> list[ModelAccess]:
@@ -97,8 +100,12 @@ class Experiments:
             for model in self._models:
                 await machines.probe(model)
                 transcript.say(f"preflight  model {model.name} answers")
+            judge = Judge(plan.judge, harness) if plan.judge else None
+            if judge and (machines is not harness or judge.access not in self._models):
+                await harness.probe(judge.access)
+                transcript.say(f"preflight  judge {judge.access.name} answers")
             await self._open_jobs(machines.concurrency)
-            await self._run_trials(machines, transcript)
+            await self._run_trials(machines, judge, transcript)
 
     def close_jobs(self, reason: str | None) -> None:
         """Leave each job as its last finished trial left it, saying why if it has fewer than were planned."""
@@ -107,7 +114,7 @@ class Experiments:
                 continue
             ran = sum((slot.study, slot.arm) == (study.id, arm.id) for slot in self.finished)
             why = self._settled.get((study.id, arm.id)) or reason or "every treatment had its verdict"
-            stopped = None if ran == study.trials_an_arm else why
+            stopped = None if ran == study.trials_in(arm) else why
             write_model(job.path / JOB_RECORD, self._records[study.id, arm.id].model_copy(update={"stopped": stopped}))
             job.finish(complete=self._ran_to_end)
 
@@ -132,7 +139,11 @@ class Experiments:
             for model in self._models if plan.spec.run.cluster is None else ():
                 steps.create_task(harness.endpoint(model))
         facts.unproved = frozenset(proof.result())
-        checked = {"task checks": True, "oracle": not facts.unproved, "mcp preflight": bool(plan.servers)}
+        checked = {
+            "task checks": True,
+            "oracle": all(task.has_solution for task in tasks),
+            "mcp preflight": bool(plan.servers),
+        }
         facts.validations = tuple(name for name, ran in checked.items() if ran)
         return machines.result()
 
@@ -177,12 +188,14 @@ class Experiments:
     def _snapshot_arm(self, path: Path) -> Arm:
         """One file describes one arm: the one that it names, else the treatment, else the only one."""
         stated = read_snapshot(path)["condition"].get("id") if path.exists() else None
-        arms = {arm.id: arm for arm in self.plan.arms}
-        return next((arms[name] for name in (str(stated), TREATMENT) if name in arms), self.plan.arms[-1])
+        arms = {arm.id: arm for arm in self.plan.studies[0].arms}
+        return next((arms[name] for name in (str(stated), TREATMENT) if name in arms), [*arms.values()][-1])
 
-    async def _run_trials(self, machines: Machines, transcript: Transcript) -> None:
+    async def _run_trials(self, machines: Machines, judge: Judge | None, transcript: Transcript) -> None:
         plan = self.plan
-        trials = JobTrials(plan, self._jobs, machines)
+        trials = JobTrials(
+            plan, self._jobs, machines, CaseTrials(machines, judge, plan.spec.run.hook_seconds, transcript.say)
+        )
         self.finished.update(trials.earlier())
         progress = Progress(plan, transcript, self.finished)
         if self.finished:
@@ -208,24 +221,29 @@ class Experiments:
         with progress.live() if self.execution.live else nullcontext():
             try:
                 async with asyncio.timeout(seconds):
-                    await scheduler.run([_design(plan, study) for study in plan.studies])
+                    await scheduler.run([design for study in plan.studies for design in _designs(plan, study)])
             except TimeoutError:
                 self.allowance.reached = self.allowance.deadline
         trials.balance(self.finished)
         self._ran_to_end = self.allowance.reached is None
 
 
-def _design(plan: Plan, study: Study) -> Design:
-    return Design(
+def _designs(plan: Plan, study: Study) -> Iterator[Design]:
+    """What is reported apart from the lift runs whole, in the arms where it means something, and stops no one."""
+    apart: dict[tuple[str, ...], list[str]] = {}
+    for task in study.tasks:
+        if not task.in_lift:
+            apart.setdefault(tuple(arm.id for arm in study.arms if arm.runs(task)), []).append(task.name)
+    yield Design(
         study=study.id,
-        tasks=[task.name for task in study.tasks],
+        tasks=[task.name for task in study.tasks if task.in_lift],
         repetitions=study.repetitions,
-        arms=[arm.id for arm in plan.arms],
-        treatments=[arm.id for arm in plan.treatments if plan.arms[0].id == CONTROL],
+        arms=[arm.id for arm in study.arms],
+        treatments=[arm.id for arm in study.compared if arm.role is Role.TREATMENT],
         looks=study.looks,
         smallest_lift=plan.spec.run.smallest_lift,
-        outside_lift=frozenset(task.name for task in study.tasks if task.metadata.kind is TaskKind.ROUTING),
     )
+    yield from (Design(study.id, tasks, study.repetitions, arms) for arms, tasks in apart.items())
 
 
 def _concurrency(plan: Plan) -> int:

@@ -15,7 +15,8 @@ from liftbench import __version__
 from liftbench.agent.setup import LOCAL_MODEL, PreparedAgent, wire
 from liftbench.datasets.snapshot import snapshot_id
 from liftbench.records import Condition, GitState, ImageIdentity, JobRecord, Readiness, ServerRecord, SkillRecord
-from liftbench.run.plan import Arm, Plan, Study
+from liftbench.run.plan import Plan
+from liftbench.run.study import Arm, Study
 from liftbench.runtime.servers import as_harbor
 
 
@@ -55,7 +56,8 @@ class Facts:
             for server in arm.servers
         )
         skills = (
-            SkillRecord(name=each.name, digest=each.digest, override=plan.skill_overridden) for each in arm.skills
+            SkillRecord(name=each.name, digest=each.digest, override=plan.skill_overridden and each in arm.skills)
+            for each in arm.installed
         )
         return JobRecord(
             batch=self.batch,
@@ -69,12 +71,13 @@ class Facts:
             git=self.git,
             liftbench_version=__version__,
             harbor_version=version("harbor"),
-            provider=plan.provider.name,
+            provider=plan.provider_of(study).name,
             model=study.agent.model,
+            judge=plan.judge,
             settings=self._settings(study),
             servers=servers,
             skills=tuple(skills),
-            tasks=tuple(task.record() for task in study.tasks),
+            tasks=tuple(task.record() for task in study.tasks_in(arm)),
             repetitions=study.repetitions,
             treatments=max(1, len(plan.treatments)),
             smallest_lift=run.smallest_lift,
@@ -89,7 +92,7 @@ class Facts:
         plan, prepared = self.plan, self.agents[study.id]
         added = {
             "mcp_servers": [MCPServerConfig.model_validate(as_harbor(server)) for server in arm.servers],
-            "skills": [str(skill.staged()) for skill in arm.skills],
+            "skills": [str(skill.staged()) for skill in arm.installed],
             "override_timeout_sec": plan.spec.limits.trial_seconds,
         }
         mounts = list(prepared.mounts) or None
@@ -99,8 +102,8 @@ class Facts:
             n_attempts=study.repetitions,
             n_concurrent_trials=concurrency,
             agents=[prepared.config.model_copy(update=added)],
-            environment=plan.provider.environment(plan.project.locked_bases, gateway=True, mounts=mounts),
-            tasks=[TaskConfig(path=task.assembled(), source=study.dataset.name) for task in study.tasks],
+            environment=plan.provider_of(study).environment(plan.project.locked_bases, gateway=True, mounts=mounts),
+            tasks=[TaskConfig(path=task.assembled(), source=study.dataset.name) for task in study.tasks_in(arm)],
             extra_instructions=list(plan.spec.agent.instructions),
         )
 
@@ -123,6 +126,7 @@ class Facts:
         if unproved := sum(task.name in self.unproved for task in study.tasks):
             reasons.append(f"{unproved} of the tasks have no solution for the Oracle to prove")
         inputs = [*(skill.path for skill in arm.skills if not plan.skill_overridden), plan.source]
+        inputs += [skill.path for skill in arm.others]
         inputs += [plan.project.root / config for config in plan.spec.treatment.mcp_config if arm.servers]
         if self.git and not plan.held_out:
             for path in filter(None, inputs):

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from harbor.environments.base import BaseEnvironment
@@ -16,15 +17,18 @@ from harbor.models.trial.result import TrialResult
 from harbor.trial.hooks import TrialEvent, TrialHookEvent
 from harbor.trial.trial import Trial
 
-from liftbench.agent.setup import LOCAL_MODEL, Wire
+from liftbench.agent.setup import LOCAL_MODEL
+from liftbench.case import WORKSPACE
+from liftbench.datasets.content import Files, write_files
 from liftbench.project import Project, Sidecar
 from liftbench.records import Limits, Price, Readiness, Usage
+from liftbench.run.cases.watch import Watch, Watcher
 from liftbench.run.concurrency import cores
 from liftbench.runtime.credentials import ModelEndpoint, model_endpoint
 from liftbench.runtime.providers import Provider, Service, Source
 from liftbench.runtime.servers import Server
 from liftbench.runtime.wiring import WIRING, Door, Wiring
-from liftbench.vocabulary import Limit
+from liftbench.vocabulary import Limit, Wire
 
 if TYPE_CHECKING:
     from liftbench.runtime.gateway import Gateway, Session
@@ -44,6 +48,10 @@ class Access:
     servers: tuple[Server, ...] = ()
     checker: Sidecar | None = None
     model: ModelAccess | None = None
+    watch: Watch | None = None
+    """Where a routing trial is stopped."""
+    workspace: Files | None = None
+    """What a case's `setup` made, which takes the place of its fixtures."""
 
 
 NO_ACCESS = Access()
@@ -60,6 +68,8 @@ class Seen:
     """The fault, such as a rejected key, is one that no other trial can escape."""
     cut_short: bool = False
     """The run's cap, not the trial's own, ended it."""
+    decision: tuple[str, ...] | None = None
+    """What a routing trial had taken up when it was stopped."""
 
 
 class Machines(Protocol):
@@ -153,23 +163,28 @@ class Harness:
         async with self._sandboxes:
             if access == NO_ACCESS:
                 return await self._run(config, None), Seen()
-            gateway = await self.gateway()
+            gateway, watcher = await self.gateway(), Watcher(access.watch) if access.watch else None
             async with gateway.trial(
                 config.trials_dir / config.trial_name,
                 servers=access.servers,
                 checker=access.checker,
                 model=await self.endpoint(access.model) if access.model else None,
                 price=access.model.price if access.model else None,
+                observer=watcher.observe if watcher else None,
+                gate=watcher.gate if watcher else None,
             ) as session:
-                result = await self._run(config, session)
+                result = await self._run(config, session, access.workspace)
         cut_short = bool(session.fault and gateway.budget.reached)
-        return result, Seen(session.usage, session.limit, session.fault, session.key_rejected, cut_short)
+        decision = watcher.decision if watcher else None
+        return result, Seen(session.usage, session.limit, session.fault, session.key_rejected, cut_short, decision)
 
-    async def _run(self, config: TrialConfig, session: "Session | None") -> TrialResult:
+    async def _run(self, config: TrialConfig, session: "Session | None", workspace: Files | None = None) -> TrialResult:
         async with AsyncExitStack() as setting_up:
             await setting_up.enter_async_context(self._setups)
 
             async def agent_starts(_: TrialHookEvent) -> None:
+                if workspace is not None:
+                    await _furnish(trial.agent_environment, workspace)
                 await setting_up.aclose()
                 if session:
                     session.open_model()
@@ -206,3 +221,10 @@ class Harness:
     def _start_sidecar(self, name: str, sidecar: Sidecar) -> AbstractAsyncContextManager[Service]:
         declared = sidecar.image or self.project.root / (sidecar.build or Path())
         return self.provider.start_service(sidecar, self.sources.get(name, declared), self.locked_bases)
+
+
+async def _furnish(sandbox: BaseEnvironment, files: Files) -> None:
+    with TemporaryDirectory() as scratch:
+        write_files(files, Path(scratch, "workspace"))
+        await sandbox.empty_dirs([WORKSPACE])
+        await sandbox.upload_dir(Path(scratch, "workspace"), WORKSPACE)

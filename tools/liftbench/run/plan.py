@@ -1,59 +1,29 @@
 """A spec, the operator's choices and the variables, resolved into exactly what would run."""
 
-import random
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from liftbench.agent.setup import AgentChoice, binary_variable, default_agent, model_id
-from liftbench.compare.looks import plan_looks
-from liftbench.datasets.discover import named, select
+from liftbench.agent.setup import ONE_SHOT, AgentChoice, binary_variable, default_agent
+from liftbench.datasets.cases.places import holds_cases
+from liftbench.datasets.discover import datasets, load_dataset, named, narrowed, select, with_case_base
 from liftbench.datasets.task import Dataset, Task
 from liftbench.errors import InputError, suggestion
 from liftbench.project import Project
-from liftbench.records import Look, Price
+from liftbench.records import JudgeRecord, Price
+from liftbench.run.cases import planning
 from liftbench.run.concurrency import TRIAL_MEMORY_MB
 from liftbench.run.skill import Skill
-from liftbench.run.spec import DatasetSettings, Spec, load_prices, treatment_servers
-from liftbench.runtime.providers import Provider, find_provider
+from liftbench.run.spec import Spec, load_prices, price_of, treatment_servers
+from liftbench.run.study import CONTROL, NOISE, SERVER_ONLY, SKILL_ONLY, TREATMENT, Arm, Study, without_tools
+from liftbench.runtime.providers import NO_SANDBOX, Provider, find_provider
 from liftbench.runtime.servers import Server
 from liftbench.variables import Variables
-from liftbench.vocabulary import Role
+from liftbench.vocabulary import Role, TaskKind
 
-CONTROL, TREATMENT, SERVER_ONLY, SKILL_ONLY, NOISE = "control", "treatment", "server-only", "skill-only", "noise"
 UNSET_MODEL = "(not set)"
-
-
-@dataclass(frozen=True)
-class Arm:
-    id: str
-    role: Role
-    servers: tuple[Server, ...] = ()
-    skills: tuple[Skill, ...] = ()
-
-
-@dataclass(frozen=True)
-class Study:
-    """One model and agent on one dataset, in every arm."""
-
-    dataset: Dataset
-    tasks: tuple[Task, ...]
-    """In the order of the seeded shuffle."""
-    agent: AgentChoice
-    price: Price | None
-    repetitions: int
-    looks: tuple[Look, ...]
-
-    @property
-    def id(self) -> str:
-        return re.sub(r"[^\w.-]+", "-", f"{self.dataset.name}.{self.agent.name}.{self.agent.model}")
-
-    @property
-    def trials_an_arm(self) -> int:
-        return len(self.tasks) * self.repetitions
 
 
 @dataclass(frozen=True)
@@ -64,6 +34,10 @@ class Choices:
     models: Sequence[str] = ()
     selectors: Sequence[str] = ()
     task_names: Sequence[str] = ()
+    kinds: Sequence[str] = ()
+    tiers: Sequence[str] = ()
+    allow_hooks: bool = False
+    """Run a dataset's Python even if it is not the project's own."""
     tasks: Sequence[Task] | None = None
     """Tasks that the caller has already found, in place of the spec's datasets."""
     held_out: str | None = None
@@ -84,23 +58,29 @@ class Plan:
     left_out: tuple[str, ...]
     """Variables that are set, and that only a treatment uses."""
     held_out: str | None
+    judge: JudgeRecord | None
+    hooks: tuple[Path, ...]
+    skipped: Mapping[str, str]
+    """Each selected case that will not run, with the reason."""
 
     @property
     def treatments(self) -> tuple[Arm, ...]:
         return tuple(arm for arm in self.arms if arm.role is Role.TREATMENT)
 
     @property
-    def compared(self) -> tuple[Arm, ...]:
-        """The arms that are compared with the control."""
-        return self.arms[1:] if self.arms[0].id == CONTROL else ()
+    def sandboxed(self) -> tuple[Study, ...]:
+        return tuple(study for study in self.studies if not study.one_shot)
+
+    def provider_of(self, study: Study) -> Provider:
+        return NO_SANDBOX if study.one_shot else self.provider
 
     @property
     def servers(self) -> tuple[Server, ...]:
-        return max((arm.servers for arm in self.arms), key=len)
+        return max((arm.servers for study in self.studies for arm in study.arms), key=len)
 
     @property
     def trials(self) -> int:
-        return len(self.arms) * sum(study.trials_an_arm for study in self.studies)
+        return sum(study.trials for study in self.studies)
 
     @property
     def trial_memory_mb(self) -> int:
@@ -125,13 +105,16 @@ def make_plan(project: Project, spec: Spec, source: Path | None, choices: Choice
     names = _arm_names(spec, choices.arms, variables)
     with_servers, with_skills = {TREATMENT, SERVER_ONLY} & {*names}, {TREATMENT, SKILL_ONLY} & {*names}
     servers = treatment_servers(project, spec, source or "the command") if with_servers else ()
-    skills = _skills(project, spec, variables.get(skill_variable)) if with_skills else ()
+    override = variables.get(skill_variable)
+    skills = _skills(project, [Path(override).absolute()] if override else spec.treatment.skills) if with_skills else ()
+    others = _skills(project, spec.agent.skills, beside=skills)
     arms = tuple(
         Arm(
             name,
             Role.CONTROL if name in (CONTROL, NOISE) else Role.TREATMENT,
             servers if name in with_servers else (),
             skills if name in with_skills else (),
+            others,
         )
         for name in names
     )
@@ -139,19 +122,28 @@ def make_plan(project: Project, spec: Spec, source: Path | None, choices: Choice
     if image and sum(server.sidecar is not None for server in servers) != 1:
         raise InputError(f"{image_variable} replaces the treatment's one sidecar, and it has not exactly one; unset it")
     unused = ((image_variable, with_servers), (skill_variable, with_skills))
-    paired = sum(arm.role is Role.TREATMENT for arm in arms) if CONTROL in names else 0
+    prices = load_prices(project.root / spec.run.prices) if spec.run.prices else {}
+    tasks = _tasks(project, spec, choices)
+    if TREATMENT in names:
+        planning.refuse_strange_targets(tasks, [*(each.name for each in skills), *(each.name for each in servers)])
+    studies, skipped = _studies(spec, choices, tasks, arms, variables, prices)
+    tasks = [task for study in studies for task in study.tasks]
+    judged = spec.judge.enabled and any(map(planning.judge_calls, tasks))
     return Plan(
-        project=project,
+        project=with_case_base(project, tasks),
         variables=variables,
         spec=spec,
         source=source and source.resolve(),
-        arms=arms,
-        studies=_studies(project, spec, choices, variables, paired),
-        provider=find_provider(spec.run.provider, variables),
+        arms=tuple(arm for arm in arms if any(arm.id == used.id for study in studies for used in study.arms)),
+        studies=studies,
+        provider=NO_SANDBOX if all(each.one_shot for each in studies) else find_provider(spec.run.provider, variables),
         image_override=image,
         skill_overridden=bool(with_skills) and skill_variable in variables,
         left_out=tuple(name for name, users in unused if name in variables and not users),
         held_out=choices.held_out,
+        judge=planning.choose_judge(spec, [study.agent for study in studies], prices) if judged else None,
+        hooks=planning.hooked(project, tasks, choices.allow_hooks),
+        skipped=skipped,
     )
 
 
@@ -173,41 +165,58 @@ def _arm_names(spec: Spec, asked: Sequence[str], variables: Variables) -> list[s
     return [name for name in known if name in wanted]
 
 
-def _skills(project: Project, spec: Spec, override: str | None) -> tuple[Skill, ...]:
-    paths = [Path(override)] if override else [project.root / skill for skill in spec.treatment.skills]
-    skills = tuple(Skill.at(path) for path in paths)
-    for name, count in Counter(skill.name for skill in skills).items():
+def _skills(project: Project, paths: Sequence[Path], beside: Sequence[Skill] = ()) -> tuple[Skill, ...]:
+    skills, results = tuple(Skill.at(project.root / path) for path in paths), project.results_dir.resolve()
+    for skill in skills:
+        if skill.path in results.parents and not holds_cases(results.relative_to(skill.path).parts[0]):
+            raise InputError(f"{results}: is in the skill, where the agent would read it; name another with --results")
+    for name, count in Counter(skill.name for skill in (*skills, *beside)).items():
         if count > 1:
             raise InputError(f"two skills have the folder name {name!r}, so one would hide the other; rename one")
     return skills
 
 
-def _studies(project: Project, spec: Spec, choices: Choices, variables: Variables, paired: int) -> tuple[Study, ...]:
-    prices = load_prices(project.root / spec.run.prices) if spec.run.prices else {}
+def _studies(
+    spec: Spec,
+    choices: Choices,
+    tasks: Sequence[Task],
+    arms: Sequence[Arm],
+    variables: Variables,
+    prices: Mapping[str, Price],
+) -> tuple[tuple[Study, ...], dict[str, str]]:
+    """Also gives each case that will not run, with the reason."""
     exported = variables.get(spec.treatment.variable("MODEL"), "").split()
     models = choices.models or exported or spec.agent.model or [UNSET_MODEL]
-    studies = []
-    for (dataset, tasks), model in product(_tasks(project, spec, choices).items(), dict.fromkeys(models)):
-        own = spec.dataset.get(dataset.name, DatasetSettings())
-        repetitions = own.repetitions or spec.run.repetitions
-        early = spec.run.early_stopping if own.early_stopping is None else own.early_stopping
-        looks = plan_looks(len(tasks), repetitions, paired) if early and paired else ()
-        order = random.Random(spec.run.seed).sample(sorted(tasks, key=lambda task: task.name), len(tasks))
-        price = prices.get(model) or prices.get(model_id(model))
+    groups: dict[tuple[Dataset, bool], list[Task]] = {}
+    for task in tasks:
+        groups.setdefault((task.dataset, bool(task.case and task.case.kind is TaskKind.ONE_SHOT)), []).append(task)
+    studies, skipped = [], dict[str, str]()
+    for ((dataset, one_shot), group), model in product(groups.items(), dict.fromkeys(models)):
+        price = price_of(model, prices)
         if price is None and (spec.limits.trial_usd or spec.limits.run_usd) and model != UNSET_MODEL:
             raise InputError(
                 f'a cap on money cannot bind, as {model} has no price; give [models."{model}"] in --prices'
             )
-        for name in dict.fromkeys(spec.agent.name or [default_agent(model)]):
-            agent = _agent(spec, name, model, variables)
-            studies.append(Study(dataset, tuple(order), agent, price, repetitions, looks))
+        if one_shot:
+            agents = [AgentChoice(ONE_SHOT, model, spec.agent.reasoning_effort)]
+        else:
+            names = dict.fromkeys(spec.agent.name or [default_agent(model)])
+            agents = [_agent(spec, name, model, variables) for name in names]
+        for agent in agents:
+            used = without_tools(arms) if one_shot else arms
+            idle = {task.id: why for task in group if (why := planning.why_left_out(task, agent, used, spec))}
+            skipped |= idle
+            if kept := [task for task in group if task.id not in idle]:
+                studies.append(Study.of(spec, dataset, kept, used, agent, price))
     for name, count in Counter(study.id for study in studies).items():
         if count > 1:
             raise InputError(f"two experiments would both be named {name}; run them one after the other")
-    return tuple(studies)
+    if not studies:
+        raise InputError(f"no selected case can run: {'; '.join(dict.fromkeys(skipped.values()))}; select others")
+    return tuple(studies), skipped
 
 
-def _tasks(project: Project, spec: Spec, choices: Choices) -> dict[Dataset, list[Task]]:
+def _tasks(project: Project, spec: Spec, choices: Choices) -> list[Task]:
     if choices.tasks is not None:
         found = list(choices.tasks)
     elif choices.selectors:
@@ -215,14 +224,12 @@ def _tasks(project: Project, spec: Spec, choices: Choices) -> dict[Dataset, list
     elif spec.run.datasets:
         found = [task for name in dict.fromkeys(spec.run.datasets) for task in select(project, dataset=name)]
     else:
-        found = select(project)
-    found = named(found, choices.task_names)
+        skills = (load_dataset(project, Skill.at(project.root / skill).path) for skill in spec.treatment.skills)
+        found = [task for dataset in (*datasets(project), *skills) for task in dataset.tasks]
+    found = narrowed(named(found, choices.task_names), choices.kinds, choices.tiers)
     if not found:
         raise InputError(f"no task to run in {project.tasks_dir}; add one with liftbench new, or name a --dataset")
-    by_dataset: dict[Dataset, list[Task]] = {}
-    for task in found:
-        by_dataset.setdefault(task.dataset, []).append(task)
-    return by_dataset
+    return found
 
 
 def _agent(spec: Spec, name: str, model: str, variables: Variables) -> AgentChoice:

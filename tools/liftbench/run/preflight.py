@@ -9,8 +9,9 @@ from liftbench.files import write_model
 from liftbench.records import ArmReadiness, Readiness, ReadinessRecord
 from liftbench.run.cluster.refusals import refuse_unshippable
 from liftbench.run.harness import Machines
-from liftbench.run.plan import UNSET_MODEL, Arm, Plan
+from liftbench.run.plan import UNSET_MODEL, Plan
 from liftbench.run.spec import Treatment
+from liftbench.run.study import Arm
 from liftbench.runtime.credentials import model_endpoint
 from liftbench.runtime.destinations import Proxy
 from liftbench.variables import Variables
@@ -59,9 +60,12 @@ def problems(plan: Plan) -> list[str]:
         found += setup.problems(agent, plan.variables)
         if agent.model != setup.LOCAL_MODEL and (wire := setup.wire(agent.name, agent.model)):
             found += problems_of(model_endpoint, agent.model, wire, plan.variables)
+    if plan.judge and plan.judge.model != setup.LOCAL_MODEL:
+        lacking = problems_of(model_endpoint, plan.judge.model, plan.judge.wire, plan.variables)
+        found += [f"the judge {plan.judge.model}: {line}" for line in lacking if line not in found]
     for server in plan.servers if here else ():
         found += problems_of(server.filled, plan.variables)
-    for task in {task.id: task for study in plan.studies for task in study.tasks}.values():
+    for task in {task.id: task for study in plan.sandboxed for task in study.tasks}.values():
         name = "a held-out task" if plan.held_out else task.id
         found += [f"{name}: {reason}" for reason in plan.provider.unsupported(task.assembled())]
     return list(dict.fromkeys(found))
@@ -77,7 +81,7 @@ def problems_of[**P](step: Callable[P, object], *args: P.args, **kwargs: P.kwarg
 
 async def check_servers(plan: Plan, machines: Machines, record: Path) -> dict[str, Readiness]:
     """Reach each server from inside a sandbox, persist what was seen, and raise unless all are READY."""
-    seen = await machines.check_servers(plan.servers, plan.studies[0].tasks[0].assembled()) if plan.servers else {}
+    seen = await machines.check_servers(plan.servers, plan.sandboxed[0].tasks[0].assembled()) if plan.servers else {}
     write_model(record, ReadinessRecord(arms={arm.id: _arm_readiness(arm, seen) for arm in plan.arms}))
     failed = {name: check for name, check in seen.items() if check.status is not Infrastructure.READY}
     if failed:

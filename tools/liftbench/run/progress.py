@@ -36,9 +36,9 @@ class Progress:
         label, note = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[note]}")
         display = Display(label, BarColumn(), MofNCompleteColumn(), note, TimeElapsedColumn(), refresh_per_second=4)
         for study in self._plan.studies:
-            for arm in self._plan.arms:
+            for arm in study.arms:
                 name = f"{study.id} {arm.id}" if len(self._plan.studies) > 1 else arm.id
-                self._bars[study.id, arm.id] = display.add_task(name, total=study.trials_an_arm, note="")
+                self._bars[study.id, arm.id] = display.add_task(name, total=study.trials_in(arm), note="")
                 self._draw(display, study.id, arm.id)
         show, self._transcript.show = self._transcript.show, lambda text: display.console.out(text, highlight=False)
         self._display = display

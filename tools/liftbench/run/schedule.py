@@ -47,8 +47,6 @@ class Design:
     treatments: Sequence[str] = ()
     looks: Sequence[Look] = ()
     smallest_lift: float = SMALLEST_LIFT
-    outside_lift: frozenset[str] = frozenset()
-    """Tasks that run but say nothing about the lift."""
 
 
 class Trials(Protocol):
@@ -132,8 +130,7 @@ class Scheduler:
         def scores(arm: str, task: str) -> list[float | None]:
             return [self.finished[Slot(design.study, arm, task, n + 1)].score for n in range(look.repetitions)]
 
-        tasks = [task for task in design.tasks[: look.tasks] if task not in design.outside_lift]
-        pairs = [(scores(design.arms[0], task), scores(treatment, task)) for task in tasks]
+        pairs = [(scores(design.arms[0], task), scores(treatment, task)) for task in design.tasks[: look.tasks]]
         return judge(pairs, look.z, design.smallest_lift).verdict
 
 

@@ -5,11 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from liftbench.datasets.cases.places import SKILL_FILE, holds_cases
 from liftbench.datasets.content import Files, digest_files, read_folder, write_files
 from liftbench.errors import InputError
+from liftbench.files import read_text
 
-SKILL_FILE = "SKILL.md"
-CASES_FOLDER = "evals"
+_SECRETS = (".env", ".env.local")
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,12 @@ class Skill:
 
     @cached_property
     def files(self) -> Files:
-        """The whole folder but its cases, which hold answers."""
-        return read_folder(self.path, lambda name: name.casefold() != CASES_FOLDER)
+        """The whole folder but its cases, which hold answers, and the keys of a run that starts there."""
+        return read_folder(self.path, lambda name: not holds_cases(name) and name not in _SECRETS)
+
+    @cached_property
+    def instructions(self) -> str:
+        return read_text(self.staged() / SKILL_FILE)
 
     @cached_property
     def digest(self) -> str:

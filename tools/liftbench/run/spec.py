@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from liftbench.agent.setup import model_id
 from liftbench.errors import InputError, LiftbenchError, suggestion
 from liftbench.files import Model, parse, read_toml
 from liftbench.project import Project
@@ -48,6 +49,7 @@ class RunSettings(Model):
     setup_concurrency: int | None = Field(None, ge=1, strict=True)
     retries: int = Field(2, ge=0, le=10)
     noise: bool = False
+    hook_seconds: float = Field(120, gt=0, strict=True)
     prices: Path | None = None
     expected_tokens: ExpectedTokens = Field(default_factory=ExpectedTokens)
 
@@ -66,6 +68,14 @@ class AgentSettings(Model):
     instructions: Names = ()
     kwargs: dict[str, Any] = {}
     env: dict[str, str] = {}
+    skills: Paths = ()
+    """Installed in every arm, for the treatment's to compete with."""
+
+
+class JudgeSettings(Model):
+    model: str | None = None
+    """By default, the run's first model."""
+    enabled: bool = True
 
 
 class Treatment(Model):
@@ -98,6 +108,7 @@ class Spec(Model):
     dataset: dict[str, DatasetSettings] = {}
     agent: AgentSettings = Field(default_factory=AgentSettings)
     treatment: Treatment
+    judge: JudgeSettings = Field(default_factory=JudgeSettings)
     servers: dict[str, ServerSettings] = {}
     limits: Limits = Field(default_factory=Limits)
 
@@ -124,6 +135,10 @@ def overridden(spec: Spec, tables: Mapping[str, Mapping[str, Any]]) -> Spec:
 
 def load_prices(path: Path) -> dict[str, Price]:
     return parse(Prices, read_toml(path), path).models
+
+
+def price_of(model: str, prices: Mapping[str, Price]) -> Price | None:
+    return prices.get(model) or prices.get(model_id(model))
 
 
 def treatment_servers(project: Project, spec: Spec, source: Path | str) -> tuple[Server, ...]:
@@ -167,7 +182,7 @@ def check_specs(project: Project) -> list[str]:
         try:
             spec = load_spec(path)
             treatment_servers(project, spec, path)
-            for skill in spec.treatment.skills:
+            for skill in (*spec.treatment.skills, *spec.agent.skills):
                 Skill.at(project.root / skill)
             if spec.run.prices:
                 load_prices(project.root / spec.run.prices)

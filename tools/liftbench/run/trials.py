@@ -13,12 +13,16 @@ from liftbench.errors import InfrastructureError
 from liftbench.evidence.trial import read_trial
 from liftbench.exchanges import ModelExchange, read_exchanges
 from liftbench.files import write_model
+from liftbench.grading import GRADING_RECORD, NOT_GRADED
 from liftbench.project import cache_dir
 from liftbench.records import FAILED_ATTEMPTS, GATEWAY_RECORD, TRIAL_RECORD, TrialRecord, Usage
+from liftbench.run.cases.grader import read_grading
+from liftbench.run.cases.trials import CaseTrials
 from liftbench.run.harness import Access, Machines, ModelAccess, Seen
 from liftbench.run.jobs import JobFolder
-from liftbench.run.plan import Plan, Study
+from liftbench.run.plan import Plan
 from liftbench.run.schedule import Attempt, Slot
+from liftbench.run.study import Study
 
 UNFINISHED = ".unfinished"
 UNPAIRED = ".unpaired"
@@ -36,11 +40,14 @@ class JobTrials:
     jobs: Mapping[tuple[str, str], JobFolder]
     """By study and arm."""
     machines: Machines
+    cases: CaseTrials
     _ended: dict[Slot, tuple[Seen, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._models = {study.id: model_access(study) for study in self.plan.studies}
-        self._servers = {arm.id: arm.servers for arm in self.plan.arms}
+        self._studies = {study.id: study for study in self.plan.studies}
+        self._arms = {(study.id, arm.id): arm for study in self.plan.studies for arm in study.arms}
+        self._cases = {(study.id, task.name): task.compiled for study in self.plan.studies for task in study.tasks}
         self._checkers = {
             (study.id, task.name): study.dataset.checker
             for study in self.plan.studies
@@ -53,13 +60,21 @@ class JobTrials:
 
     async def run(self, slot: Slot, attempt: int) -> None:
         folder, started = self.path(slot), time.monotonic()
+        arm, case = self._arms[slot.study, slot.arm], self._cases[slot.study, slot.task]
+        if case and folder.exists() and (read_trial(folder).fault or "").startswith(NOT_GRADED):
+            # The agent's work is paid for and whole, so only its grade is tried again.
+            self._ended[slot] = Seen(), 0.0
+            return
         if folder.exists():
             _set_aside(folder, FAILED_ATTEMPTS)
         _need_room(folder.parent)
         config = self.jobs[slot.study, slot.arm].trial_config(slot.task, slot.repetition)
-        access = Access(self._servers[slot.arm], self._checkers.get((slot.study, slot.task)), self._models[slot.study])
+        access = Access(arm.servers, self._checkers.get((slot.study, slot.task)), self._models[slot.study])
         try:
-            _, seen = await self.machines.run_trial(config, access)
+            if case:
+                seen = await self.cases.run(case, arm, config, access)
+            else:
+                _, seen = await self.machines.run_trial(config, access)
         except Exception as error:
             seen = Seen(fault=f"it could not run: {error}" if str(error) else f"it could not run: {error!r}")
         # On a full disk a lost submission looks like one that was never written, so such a trial is left unfinished.
@@ -71,6 +86,8 @@ class JobTrials:
             fault=seen.fault,
             limit=seen.limit,
             usage=seen.usage,
+            case=case is not None,
+            decision=seen.decision,
         )
         write_model(folder / TRIAL_RECORD, record)
         if seen.fatal:
@@ -79,8 +96,13 @@ class JobTrials:
 
     async def score(self, slot: Slot) -> Attempt:
         seen, seconds = self._ended.pop(slot)
+        usage = seen.usage
+        if case := self._cases[slot.study, slot.task]:
+            usage = await self.cases.grade(case, self.path(slot), self._studies[slot.study].agent.model) + (
+                usage or Usage()
+            )
         trial = read_trial(self.path(slot), self.plan.spec.run.metric)
-        return Attempt(trial.score, trial.cause, trial.fault is not None, seconds, seen.usage, seen.cut_short)
+        return Attempt(trial.score, trial.cause, trial.fault is not None, seconds, usage, seen.cut_short)
 
     def earlier(self) -> dict[Slot, Attempt]:
         """The results that the folders already hold. What has none is kept aside, to be run again."""
@@ -113,16 +135,19 @@ class JobTrials:
 
     def _slots(self) -> Iterator[Slot]:
         for study in self.plan.studies:
-            for arm in self.plan.arms:
-                for task in study.tasks:
+            for arm in study.arms:
+                for task in study.tasks_in(arm):
                     yield from (Slot(study.id, arm.id, task.name, n + 1) for n in range(study.repetitions))
 
 
 def earlier_spending(job: Path) -> Iterator[Usage]:
-    """What each attempt in a job's folder used, finished or not."""
+    """What each attempt in a job's folder used, finished or not, and what its judge did."""
     for record in (*job.glob(f"*/{GATEWAY_RECORD}"), *job.glob(f".*/*/{GATEWAY_RECORD}")):
         exchanges = read_exchanges(record)[1] if record.stat().st_size else []
         yield sum((each.usage for each in exchanges if isinstance(each, ModelExchange) and each.usage), Usage())
+    for record in (*job.glob(f"*/{GRADING_RECORD}"), *job.glob(f".*/*/{GRADING_RECORD}")):
+        if grading := read_grading(record.parents[1]):
+            yield grading.spent
 
 
 def _set_aside(trial: Path, place: str) -> None:

@@ -93,6 +93,9 @@ class SandboxEnvironment(BaseEnvironment):
         if self.options.gateway and not self.is_verifier and self.door is None:
             raise InfrastructureError("this job needs liftbench's gateway, which is not running; use `liftbench run`")
         await self._start(force_build or self.wiring.rebuild)
+        if self.task_env_config.docker_image and (workdir := self.task_env_config.workdir):
+            # A ready-made image need not have the folder that a task works in.
+            await self.exec(f"mkdir -p -- {shlex.quote(workdir)}", cwd="/", user="root")
         await self.ensure_dirs([mount["target"] for mount in self._mounts if mount not in self._host_mounts])
         await self._upload_environment_dir_after_start()
 

@@ -249,6 +249,37 @@ class _Remote(Provider):
         return await default_provider().examine(source, locked_bases, package)
 
 
+class _NoSandbox(Provider):
+    """For trials that are one model call. No user chooses it."""
+
+    name = "none"
+    import_path = "liftbench.runtime.no_sandbox:NoSandbox"
+
+    def environment(self, locked_bases: Bases, *, gateway: bool = False, **fields: Any) -> "EnvironmentConfig":
+        return super().environment({}).model_copy(update={"kwargs": {}})
+
+    def problems(self) -> list[str]:
+        return []
+
+    def unsupported(self, task_dir: Path) -> list[str]:
+        return []
+
+    def sweep(self, run_id: str | None = None) -> None:
+        pass
+
+    def versions(self) -> dict[str, str]:
+        return {}
+
+    def start_service(
+        self, sidecar: Sidecar, source: Source, locked_bases: Bases
+    ) -> AbstractAsyncContextManager[Service]:
+        raise InputError("a sidecar needs a sandbox; select a case that has one")
+
+    async def examine(self, source: Source, locked_bases: Bases, package: str | None) -> ImageFacts:
+        raise InputError("a sidecar needs a sandbox; select a case that has one")
+
+
+NO_SANDBOX = _NoSandbox()
 PROVIDERS: dict[str, Provider] = {
     provider.name: provider
     for provider in (

@@ -67,7 +67,7 @@ class Compiled:
             | ({} if self._needs_a_build else {"docker_image": image}),
             "verifier": {
                 "environment_mode": "separate",
-                "environment": {"docker_image": BASE, "network_mode": "no-network"},
+                "environment": {"workdir": WORKSPACE, "network_mode": "no-network"},
             },
         }
 
@@ -88,6 +88,9 @@ class Compiled:
         if self._needs_a_build:
             copy = f"COPY workspace/ {WORKSPACE}/\n" * bool(self.fixtures)
             files["environment/Dockerfile"] = File.of(f"FROM {written.image or BASE}\nWORKDIR {WORKSPACE}\n{copy}")
+        if written.image or written.compose:
+            # The case's own image may have no Python, and its services have no part in verifying.
+            files["tests/Dockerfile"] = File.of(f"FROM {BASE}\nWORKDIR {WORKSPACE}\nCOPY . /tests/\n")
         if written.compose:
             files["environment/docker-compose.yaml"] = self._read(self._inside(written.compose))
         return files

@@ -36,7 +36,7 @@ def line_ends(task: Task) -> Iterator[Problem]:
 
 
 def solution(task: Task) -> Iterator[Problem]:
-    if not task.has_solution and not task.compile:
+    if not task.has_solution and not task.compiled:
         yield Problem("solution/solve.sh", "missing, so the Oracle cannot prove the task; add it", "policy")
 
 
@@ -64,13 +64,13 @@ def offline(task: Task) -> Iterator[Problem]:
             modes = (getattr(step, phase).network_mode if step else None, getattr(config, phase).network_mode)
             if next(filter(None, modes), sandbox.network_mode) == NetworkMode.PUBLIC:
                 open_to.add(phase)
-    if open_to and not task.compile:
+    if open_to and not task.compiled:
         fix = 'set network_mode = "no-network", or "allowlist" with allowed_hosts'
         yield Problem(CONFIG, f"the {' and the '.join(sorted(open_to))} can reach the internet; {fix}", "policy")
 
 
 def agent_agnostic(task: Task) -> Iterator[Problem]:
-    if task.compile:
+    if task.compiled:
         return
     for name, file in instructions(task).items():
         if match := _AGENT_NAMES.search(file.text):

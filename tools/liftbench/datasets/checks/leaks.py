@@ -24,7 +24,7 @@ _FIX = "keep it in tests/ or solution/"
 
 
 def visible_answer(task: Task) -> Iterator[Problem]:
-    yield from _as_declared(task, () if task.compile else _shown_by_files(task))
+    yield from _as_declared(task, () if task.compiled else _shown_by_files(task))
 
 
 def output_shown(task: Task, outputs: Iterable[File]) -> Iterator[Problem]:

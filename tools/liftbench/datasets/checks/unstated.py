@@ -13,7 +13,7 @@ _FIX = "but nothing that the agent sees mentions it; state it in instruction.md"
 
 
 def unstated_output(task: Task) -> Iterator[Problem]:
-    if task.compile:
+    if task.compiled:
         return
     seen = visible(task)
     told = "\n".join([*seen, *(file.text for file in seen.values())])

@@ -36,5 +36,8 @@ async def prove_unproved(
         await session.run(harness)
     receipt, path = session.finish()
     raise_unless_passed(receipt.status, f"{receipt.status}  the Oracle: {session.summary()}; see {path}")
-    say(f"oracle  {session.summary()}" + f"; {len(unprovable)} with no solution to prove" * bool(unprovable))
-    return [task.name for task in unprovable]
+    told = [session.summary()] * bool(session.tasks) + [f"{len(unprovable)} with no solution to prove"] * bool(
+        unprovable
+    )
+    say(f"oracle  {'; '.join(told)}")
+    return [task.name for task in unprovable if not task.case]

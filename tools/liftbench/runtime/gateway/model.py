@@ -81,6 +81,7 @@ class ModelRoute:
             except TooLarge as error:
                 return _error(413, str(error))
             turn = _Turn(wire, body, self._recorder.now(), READERS[wire](), recorded=request.path == COUNT_TOKENS)
+            self._recorder.asked(body)
             if reason := self._closed() or self._forbidden(body):
                 turn.status = FINAL[wire]
                 self._record(turn, refused=reason)

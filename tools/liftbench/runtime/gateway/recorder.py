@@ -3,20 +3,24 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from liftbench.exchanges import Exchange, Header
 
 type Observer = Callable[[Exchange], bool]
 """Sees each exchange before the agent does. Returning true ends the trial's access to the model."""
+type Gate = Callable[[dict[str, Any]], bool]
+"""Sees each request to the model before it is forwarded. Returning true ends that access, this request included."""
 
 MAX_RECORD_BYTES = 32 * 2**20
 
 
 class Recorder:
-    def __init__(self, path: Path, header: Header, observer: Observer | None) -> None:
+    def __init__(self, path: Path, header: Header, observer: Observer | None, gate: Gate | None = None) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._path = path
         self._observer = observer
+        self._gate = gate
         self._opened = time.monotonic()
         self._size = path.write_bytes(header.model_dump_json().encode() + b"\n")
         self.stopped = False
@@ -29,6 +33,10 @@ class Recorder:
 
     def now(self) -> float:
         return round(time.monotonic() - self._opened, 4)
+
+    def asked(self, request: dict[str, Any]) -> None:
+        if self._gate and self._gate(request):
+            self.stopped = True
 
     def add(self, exchange: Exchange) -> None:
         exchange = exchange.model_copy(update={"seconds": round(self.now() - exchange.at, 4)})

@@ -20,7 +20,7 @@ from liftbench.runtime.gateway.checker import CheckerRoute
 from liftbench.runtime.gateway.mcp import McpRoute, launch_script
 from liftbench.runtime.gateway.model import ModelRoute
 from liftbench.runtime.gateway.provider import PROBE_SECONDS, ModelProvider
-from liftbench.runtime.gateway.recorder import Observer, Recorder
+from liftbench.runtime.gateway.recorder import Gate, Observer, Recorder
 from liftbench.runtime.gateway.session import Session
 from liftbench.runtime.gateway.sidecars import Sidecars, StartService
 from liftbench.runtime.gateway.upstream import Upstreams, host_url
@@ -76,13 +76,14 @@ class Gateway:
         model: ModelEndpoint | None = None,
         price: Price | None = None,
         observer: Observer | None = None,
+        gate: Gate | None = None,
     ) -> AsyncIterator[Session]:
         """Open a door to exactly these things, with their sidecars running."""
         recorded = tuple(server.name for server in servers if server.kind != "stdio")
         header = Header(servers=recorded, checker=checker is not None, model=model.model if model else None)
         record = trial_dir.absolute() / GATEWAY_RECORD
         folder = self._doors / str(next(self._numbers))
-        session = Session(folder / "door.sock", record.parent, Recorder(record, header, observer))
+        session = Session(folder / "door.sock", record.parent, Recorder(record, header, observer, gate))
         async with AsyncExitStack() as stack:
             if model:
                 session.add_model(ModelRoute(self._provider(model), Meter(self.budget, price), session.recorder))

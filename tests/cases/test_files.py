@@ -1,0 +1,153 @@
+"""Case files: their forms, their errors, and the tasks that they compile to."""
+
+import codecs
+import json
+
+import pytest
+import tomli_w
+from tests.cases.desk import RUBRIC, Desk, skill
+from tests.conftest import ROOT
+from tests.support.lab import Lab, write
+
+from liftbench.datasets.discover import select
+from liftbench.errors import InputError
+from liftbench.project import Project
+from liftbench.run.skill import Skill
+
+SUM = {"name": "sum", "prompt": "Add 2 and 3.", "answer": 5}
+
+
+def tasks_of(root, path="notes"):
+    return {task.name: task for task in select(Project.find(root), [str(root / path)])}
+
+
+def test_skill_creators_form_gives_outcome_criteria_and_keeps_those_about_the_skill_apart(tmp_path):
+    first = {"id": 1, "prompt": "Fill in the form.", "expected_output": "A form", "files": ["evals/files/form.txt"]}
+    expectations = ["The output includes a name", "The skill used script Y"]
+    second = {"id": 2, "prompt": "Read evals/files/form.txt", "files": first["files"], "expectations": expectations}
+    Desk.with_evals(tmp_path, {"skill_name": "notes", "evals": [first, second]})
+    write(tmp_path / "notes/evals/files/form.txt", "name:")
+    write(tmp_path / "notes/evals/trigger-evals.json", json.dumps([{"query": "Hello", "should_trigger": False}]))
+    tasks = tasks_of(tmp_path)
+
+    assert list(tasks) == ["eval-1", "eval-2", "trigger-eval-1"]
+    assert [(each.on, each.weight) for each in tasks["eval-1"].case.rubric] == [("outcome", 100)]
+    assert [(each.on, each.weight) for each in tasks["eval-2"].case.rubric] == [("outcome", 50), ("process", 50)]
+    assert "environment/form.txt" in tasks["eval-1"].files
+    assert "environment/evals/files/form.txt" in tasks["eval-2"].files
+
+
+def test_skillscopes_form_gives_a_routing_case_and_a_case_graded_on_its_process(tmp_path):
+    entry = {
+        "id": "draw a cat",
+        "skill_should_trigger": True,
+        "prompt": "Draw a cat.",
+        "expected_behavior": ["Start the local server"],
+        "unexpected_behavior": ["Call a cloud service"],
+        "workspace": "evals/files/start",
+        "note": "Why it exists.",
+    }
+    Desk.with_evals(tmp_path, {"comment": "For people.", "evaluations": [entry]})
+    write(tmp_path / "notes/evals/files/start/src/cat.py", "")
+    work, routing = tasks_of(tmp_path).values()
+
+    assert (routing.name, routing.case.target, routing.case.rubric) == ("draw-a-cat-routing", "notes", ())
+    assert [(each.must_not, each.critical, each.on) for each in work.case.rubric] == [
+        (False, True, "process"),
+        (True, True, "process"),
+    ]
+    assert not work.in_lift and "environment/src/cat.py" in work.files
+
+
+def test_a_case_keeps_its_digest_however_its_file_is_saved_and_whatever_is_beside_it(tmp_path):
+    Desk.with_cases(tmp_path, SUM | {"prompt": "Add 2\nand 3."})
+    clean = tasks_of(tmp_path)["sum"].digest
+    text = '\n[[case]]\nname = "sum"\nkind = " Skill"\nprompt = """\nAdd 2\nand 3.\n"""\nanswer = "5"\n'
+    text += '[[case]]\nname = "more"\nprompt = "Hi"\nshould_trigger = false\n'
+    (tmp_path / "notes/evals/cases.toml").write_bytes(codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
+    assert tasks_of(tmp_path)["sum"].digest == clean
+
+    Desk.with_cases(tmp_path, SUM | {"prompt": "Add 2\nand 3.", "answer": 6})
+    assert tasks_of(tmp_path)["sum"].digest != clean
+
+
+def test_cases_build_no_image_unless_their_needs_demand_one(tmp_path):
+    needs = {"name": "db", "compose": "db.yaml", "network": ["pypi.org"], "files": ["data.txt"]}
+    Desk.with_cases(tmp_path, SUM, SUM | {"name": "data", "files": "data.txt", "network": True}, SUM | needs)
+    write(tmp_path / "notes/evals/data.txt", "2 3")
+    write(tmp_path / "notes/evals/db.yaml", "services: {}\n")
+    tasks = tasks_of(tmp_path)
+    sandboxes = {name: task.config["environment"] for name, task in tasks.items()}
+
+    assert sandboxes["sum"]["docker_image"] == sandboxes["data"]["docker_image"]
+    assert [sandboxes[name]["network_mode"] for name in ("sum", "data", "db")] == ["no-network", "public", "allowlist"]
+    assert {"environment/docker-compose.yaml", "environment/workspace/data.txt"} <= tasks["db"].files.keys()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"anwser": 5}, "unknown key 'anwser'; did you mean 'answer'"),
+        ({"answer": None}, "nothing would be graded"),
+        ({"rubric": RUBRIC[:2]}, "3 to 8 criteria, not 2"),
+        ({"rubric": [*RUBRIC, RUBRIC[0]]}, "weights total 150"),
+        ({"rubric": RUBRIC, "threshold": 0.75}, "'threshold'"),
+        ({"kind": "unit", "network": True}, "no sandbox; remove network"),
+        ({"name": "../up"}, "'name'"),
+        ({"files": ["gone.txt"]}, "no file gone.txt"),
+        ({"files": ["../../private.txt"]}, "is outside"),
+        ({"files": ["link.txt"]}, "is outside"),
+        ({"files": ["./"]}, "holds the case's answers"),
+    ],
+)
+def test_a_bad_case_is_refused_by_file_name_and_cause(tmp_path, change, message):
+    Desk.with_cases(tmp_path, {key: value for key, value in (SUM | change).items() if value is not None})
+    (tmp_path / "notes/evals/link.txt").symlink_to(write(tmp_path / "private.txt", "mine"))
+    with pytest.raises(InputError, match=rf"cases\.toml: case .*{message}"):
+        [task.digest for task in tasks_of(tmp_path).values()]
+
+
+def test_two_cases_cannot_share_a_name(tmp_path):
+    Desk.with_cases(tmp_path, SUM, SUM | {"name": "SUM"})
+    with pytest.raises(InputError, match="'SUM' is also used"):
+        tasks_of(tmp_path)
+
+
+def test_a_skill_is_staged_whole_but_for_its_cases_and_keys(tmp_path):
+    folder = skill(tmp_path / "notes")
+    for name in ("scripts/run.py", "evals/key.txt", "evals.json", "more.cases.toml", ".env"):
+        write(folder / name, "text")
+    staged = Skill.at(folder).staged()
+    assert sorted(str(path.relative_to(staged)) for path in staged.rglob("*.*")) == ["SKILL.md", "scripts/run.py"]
+
+
+def test_a_datasets_cases_are_listed_checked_proved_and_locked_beside_its_tasks(tmp_path, cli):
+    Lab.create(tmp_path, tasks=1)
+    solved = {
+        "name": "solved",
+        "prompt": "Write the total of numbers.txt to total.txt.",
+        "files": ["numbers.txt"],
+        "expected_files": [{"path": "total.txt", "equals": "5"}],
+        "solution": "read -r a b < numbers.txt; echo $((a + b)) > total.txt",
+        "tier": 1,
+    }
+    write(tmp_path / "tasks/lab/numbers.txt", "2 3\n")
+    write(tmp_path / "tasks/lab/cases.toml", tomli_w.dumps({"case": [SUM | {"kind": "unit"}, solved]}))
+
+    def names(*flags):
+        return cli("list", *flags, "--jq", ".[].name", cwd=tmp_path).stdout.split()
+
+    assert (names(), names("--kind", "unit"), names("--tier", "1")) == (["solved", "sum", "t000"], ["sum"], ["solved"])
+    assert "choose from 1" in cli("list", "--tier", "2", cwd=tmp_path, exit_code=2).stderr
+    assert "0 errors, 0 warnings" in cli("check", "--tasks", "solved,sum", cwd=tmp_path).stdout
+    proved = cli("oracle", "--tasks", "solved,sum", cwd=tmp_path).stdout
+    assert "1 of 1 task proved" in proved and "1 case with no solution" in proved
+    cli("snapshot", "create", "--dataset", "lab", cwd=tmp_path)
+    (lock,) = tmp_path.glob("snapshots/lab/*.json")
+    assert list(json.loads(lock.read_text())["tasks"]) == ["solved", "sum", "t000"]
+
+
+def test_the_shipped_skill_has_routing_cases_of_both_signs(cli):
+    assert {task.case.should_trigger for task in select(Project.find(ROOT), dataset="jacobian-math")} == {True, False}
+    plan = json.loads(cli("run", "jobs/jacobian.toml", "--dataset", "jacobian-math", "--json").stdout)
+    assert [arm["id"] for arm in plan["arms"]] == ["treatment"]

@@ -1,0 +1,1 @@
+"""Running and grading cases: where each runs, its hooks, the routing decision, machine checks and the judge."""
