@@ -23,7 +23,9 @@ GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.org", "-c
 def seconds(project, *command, repeats=1):
     def once():
         started = time.perf_counter()
-        subprocess.run(command, cwd=project, check=True, stdout=subprocess.DEVNULL)
+        done = subprocess.run(command, cwd=project, stdout=subprocess.PIPE, text=True)
+        if done.returncode:
+            sys.exit(f"{' '.join(command)} exited {done.returncode}:\n{done.stdout}")
         return time.perf_counter() - started
 
     return min(once() for _ in range(repeats))
