@@ -182,6 +182,7 @@ async def test_a_model_without_tool_calls_is_held_to_a_schema_and_shown_the_skil
     first, second = done.requests
     said = [message["content"] for message in first["messages"]]
     assert "tools" not in first and first["response_format"]["type"] == "json_schema"
-    assert said[0].endswith("Be brief.") and "What day is it?" not in said
+    assert said[0].endswith("Be brief.") and "Write six times seven" not in said
+    assert said[1:-1:4] == ["Write two times seven", "What day is it?", "Write two times seven"]
     assert said[-5:-2] == ["Write two times seven", '{"tool":"shell","arguments":{"command":"date"}}', "Result: Monday"]
     assert second["messages"][: len(said)] == first["messages"], "each request extends the last, for the prompt cache"

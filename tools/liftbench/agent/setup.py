@@ -64,7 +64,7 @@ _LOCAL_OPTIONS = {
     "tool_calls": "schema",
     "preload_skills": True,
     "temperature": 0,
-    "max_turns": 4,
+    "max_turns": 3,
     "max_tokens": 96,
     "result_characters": 400,
 }

@@ -1,4 +1,37 @@
-# Worked one-step uses of math.run. An agent that preloads skills replays the one closest to its task.
+# Worked one-step uses of math.run. An agent that preloads skills replays the first three and the closest.
+
+- task: |
+    What is the Bell number B(6)?
+    Write only the answer to /app/answer.txt.
+  steps:
+    - tool: mcp__jacobian__math_run
+      arguments: {operation_id: combinatorics.compute.bell, payload: {n: 6}}
+      result: '{"operation_id":"combinatorics.compute.bell","runtime_ms":0,"output":{"value":"203"}}'
+    - tool: shell
+      arguments: {command: echo 203 > /app/answer.txt}
+      result: (no output)
+
+- task: |
+    How many arrangements of 3 out of 6 things are there?
+    Write only the answer to /app/answer.txt.
+  steps:
+    - tool: mcp__jacobian__math_run
+      arguments: {operation_id: combinatorics.compute.permutations, payload: {n: 6, k: 3}}
+      result: '{"operation_id":"combinatorics.compute.permutations","runtime_ms":1,"output":{"value":"120"}}'
+    - tool: shell
+      arguments: {command: echo 120 > /app/answer.txt}
+      result: (no output)
+
+- task: |
+    What is the primorial of 4?
+    Write only the answer to /app/answer.txt.
+  steps:
+    - tool: mcp__jacobian__math_run
+      arguments: {operation_id: integer.compute.primorial, payload: {n: 4}}
+      result: '{"operation_id":"integer.compute.primorial","runtime_ms":2,"output":{"value":"210"}}'
+    - tool: shell
+      arguments: {command: echo 210 > /app/answer.txt}
+      result: (no output)
 
 - task: |
     What is the greatest common divisor of 1071 and 462?
@@ -67,23 +100,12 @@
       result: (no output)
 
 - task: |
-    What is the Mobius function of 30?
-    Write only the answer to /app/answer.txt.
-  steps:
-    - tool: mcp__jacobian__math_run
-      arguments: {operation_id: integer.compute.mobius, payload: {n: 30}}
-      result: '{"operation_id":"integer.compute.mobius","runtime_ms":0,"output":{"value":"-1"}}'
-    - tool: shell
-      arguments: {command: echo -1 > /app/answer.txt}
-      result: (no output)
-
-- task: |
     What is the inverse of 7 modulo 30?
     Write only the answer to /app/answer.txt.
   steps:
     - tool: mcp__jacobian__math_run
-      arguments: {operation_id: modular.compute.inverse, payload: {value: 7, modulus: 30}}
-      result: '{"operation_id":"modular.compute.inverse","runtime_ms":1,"output":{"value":"13"}}'
+      arguments: {operation_id: modular.compute.inverse, payload: {value: '7', modulus: 30}}
+      result: '{"operation_id":"modular.compute.inverse","runtime_ms":0,"output":{"value":"13"}}'
     - tool: shell
       arguments: {command: echo 13 > /app/answer.txt}
       result: (no output)
@@ -93,8 +115,8 @@
     Write only the answer to /app/answer.txt.
   steps:
     - tool: mcp__jacobian__math_run
-      arguments: {operation_id: modular.compute.multiplicative_order, payload: {value: 3, modulus: 50}}
-      result: '{"operation_id":"modular.compute.multiplicative_order","runtime_ms":2,"output":{"value":"20"}}'
+      arguments: {operation_id: modular.compute.multiplicative_order, payload: {value: '3', modulus: 50}}
+      result: '{"operation_id":"modular.compute.multiplicative_order","runtime_ms":1,"output":{"value":"20"}}'
     - tool: shell
       arguments: {command: echo 20 > /app/answer.txt}
       result: (no output)
@@ -105,7 +127,7 @@
   steps:
     - tool: mcp__jacobian__math_run
       arguments: {operation_id: combinatorics.compute.binomial, payload: {n: 12, k: 3}}
-      result: '{"operation_id":"combinatorics.compute.binomial","runtime_ms":0,"output":{"value":"220"}}'
+      result: '{"operation_id":"combinatorics.compute.binomial","runtime_ms":2,"output":{"value":"220"}}'
     - tool: shell
       arguments: {command: echo 220 > /app/answer.txt}
       result: (no output)
@@ -116,7 +138,7 @@
   steps:
     - tool: mcp__jacobian__math_run
       arguments: {operation_id: combinatorics.compute.partition_number, payload: {n: 8}}
-      result: '{"operation_id":"combinatorics.compute.partition_number","runtime_ms":1,"output":{"value":"22"}}'
+      result: '{"operation_id":"combinatorics.compute.partition_number","runtime_ms":0,"output":{"value":"22"}}'
     - tool: shell
       arguments: {command: echo 22 > /app/answer.txt}
       result: (no output)
@@ -127,7 +149,7 @@
   steps:
     - tool: mcp__jacobian__math_run
       arguments: {operation_id: combinatorics.compute.derangements, payload: {n: 5}}
-      result: '{"operation_id":"combinatorics.compute.derangements","runtime_ms":2,"output":{"value":"44"}}'
+      result: '{"operation_id":"combinatorics.compute.derangements","runtime_ms":1,"output":{"value":"44"}}'
     - tool: shell
       arguments: {command: echo 44 > /app/answer.txt}
       result: (no output)
@@ -138,18 +160,7 @@
   steps:
     - tool: mcp__jacobian__math_run
       arguments: {operation_id: combinatorics.compute.catalan, payload: {n: 6}}
-      result: '{"operation_id":"combinatorics.compute.catalan","runtime_ms":0,"output":{"value":"132"}}'
+      result: '{"operation_id":"combinatorics.compute.catalan","runtime_ms":2,"output":{"value":"132"}}'
     - tool: shell
       arguments: {command: echo 132 > /app/answer.txt}
-      result: (no output)
-
-- task: |
-    What is the Bell number B(6)?
-    Write only the answer to /app/answer.txt.
-  steps:
-    - tool: mcp__jacobian__math_run
-      arguments: {operation_id: combinatorics.compute.bell, payload: {n: 6}}
-      result: '{"operation_id":"combinatorics.compute.bell","runtime_ms":1,"output":{"value":"203"}}'
-    - tool: shell
-      arguments: {command: echo 203 > /app/answer.txt}
       result: (no output)

@@ -24,6 +24,8 @@ from liftbench.files import write_atomic
 from liftbench.runtime.wiring import WIRING
 
 _ROLE = "You complete tasks in a Linux sandbox by calling tools. Nobody will answer a question."
+# A small model needs a few examples to take up a pattern. Always the same ones, so that the endpoint can cache them.
+_LEADING_EXAMPLES = 3
 
 
 class BuiltinOptions(AgentOptions):
@@ -97,10 +99,10 @@ class BuiltinAgent(BaseAgent):
     ) -> None:
         """Fill in the tools, the prompt and the record of both."""
         tools = [shell_tool(environment, self.options.tool_seconds)]
-        notes = [f"About the server {server.name}: {server.instructions}" for server in servers if server.instructions]
-        if self.options.tool_calls == "schema":
-            session.examples += EXAMPLES
-            notes = []
+        terse = self.options.tool_calls == "schema"
+        notes = [
+            f"About the server {each.name}: {each.instructions}" for each in servers if each.instructions and not terse
+        ]
         if skills and not self.options.preload_skills:
             tools.append(skill_tool(skills))
             notes.append(catalogue(skills))
@@ -111,10 +113,12 @@ class BuiltinAgent(BaseAgent):
             if not examples:
                 notes.append(skill.text())
             elif example := closest(examples, session.dialogue.task):
-                session.examples.append(example)
+                session.examples += [*examples[:_LEADING_EXAMPLES], example]
             else:
                 continue
             loaded.append(skill.name)
+        if terse and not session.examples:
+            session.examples += EXAMPLES
         session.system = "\n\n".join([_ROLE, DIALECTS[self.options.tool_calls].instructions(session.tools), *notes])
         session.room = {
             "mcp_servers": [server.record() for server in servers],

@@ -42,4 +42,4 @@ EXAMPLES = (
     _example("What is 6.4 rounded up?", "import math; print(math.ceil(6.4))", "7", "/tmp/result.txt"),
     _example("What is 412 plus 379?", "print(412 + 379)", "791", "/app/out.txt"),
 )
-"""Shown in every arm to a model without tool calls of its own, which learns the form of a reply from them."""
+"""A model without tool calls learns the form of a reply from these, unless a skill has an example for the task."""
