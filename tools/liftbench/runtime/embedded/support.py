@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from liftbench.files import read_json, read_toml
+from liftbench.files import read_json
 from liftbench.runtime import cache, owners, programs
 from liftbench.runtime.images import dockerfile
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _OLDEST_KERNEL = (5, 12)
 _DOCKER = "use --provider docker"
+_HARBOR = "run it with Harbor itself, on a provider that can"
 # A setting, the value with which it forbids sandboxes, and one that allows them.
 _SWITCHES = (
     ("user.max_user_namespaces", "0", "15000"),
@@ -63,18 +64,10 @@ def versions() -> dict[str, str]:
 
 def unsupported(task_dir: Path) -> list[str]:
     """What the task asks for and the embedded sandbox cannot give, each with the provider to use."""
-    from harbor.models.task.config import TaskConfig
-    from harbor.models.task.paths import TaskPaths
-    from harbor.models.task.verifier_mode import resolve_verifier_environment_definition
+    from liftbench.runtime.definitions import read_task
 
-    from liftbench.files import parse
-
-    task = parse(TaskConfig, read_toml(task_dir / "task.toml"), task_dir / "task.toml")
-    paths = TaskPaths(task_dir)
-    reasons = beyond_reach(paths.environment_dir, task.environment)
-    for step in task.steps or (None,):
-        if verifier := resolve_verifier_environment_definition(task, paths, step, validate_inputs=False):
-            reasons += beyond_reach(verifier.directory, verifier.config)
+    task, sandboxes = read_task(task_dir)
+    reasons = [reason for folder, config in sandboxes for reason in beyond_reach(folder, config)]
     users = [user for step in task.steps or () for user in (step.agent.user, step.verifier.user)]
     reasons += _other_users(task_dir / "task.toml", task.agent.user, task.verifier.user, *users)
     return list(dict.fromkeys(reasons))
@@ -83,8 +76,8 @@ def unsupported(task_dir: Path) -> list[str]:
 def beyond_reach(folder: Path, config: "EnvironmentConfig") -> list[str]:
     wants = {
         "a GPU": (config.gpus, "use a remote provider such as modal"),
-        "a TPU": (config.tpu, "use a remote provider"),
-        "Windows": (config.os == "windows", _DOCKER),
+        "a TPU": (config.tpu, _HARBOR),
+        "Windows": (config.os == "windows", _HARBOR),
         "Compose services": ((folder / "docker-compose.yaml").exists(), _DOCKER),
     }
     reasons = [
