@@ -26,7 +26,7 @@ POPULATIONS = {
 
 
 def true_lift(population):
-    return round(sum(share * (treatment - control) for share, control, treatment in population), 9)
+    return round(sum(share * (treatment - control) for share, control, treatment in population), 9) or 0.0
 
 
 @cache
