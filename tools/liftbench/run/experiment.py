@@ -135,6 +135,8 @@ class Experiments:
         tasks = list({task.id: task for study in plan.studies for task in study.tasks}.values())
         async with asyncio.TaskGroup() as steps:
             proof = steps.create_task(prove_unproved(harness, tasks, say, held_out=plan.held_out is not None))
+            if plan.held_out:
+                await proof  # A readiness sandbox that failed to build would quote its task.
             machines = steps.create_task(self._ready_machines(harness, stack, say))
             for model in self._models if plan.spec.run.cluster is None else ():
                 steps.create_task(harness.endpoint(model))

@@ -65,9 +65,9 @@ def problems(plan: Plan) -> list[str]:
         found += [f"the judge {plan.judge.model}: {line}" for line in lacking if line not in found]
     for server in plan.servers if here else ():
         found += problems_of(server.filled, plan.variables)
-    for task in {task.id: task for study in plan.sandboxed for task in study.tasks}.values():
-        name = "a held-out task" if plan.held_out else task.id
-        found += [f"{name}: {reason}" for reason in plan.provider.unsupported(task.assembled())]
+    # A reason holds its task's path. The Oracle refuses a held-out task for the same reasons, without naming it.
+    for task in () if plan.held_out else {task.id: task for study in plan.sandboxed for task in study.tasks}.values():
+        found += [f"{task.id}: {reason}" for reason in plan.provider.unsupported(task.assembled())]
     return list(dict.fromkeys(found))
 
 
