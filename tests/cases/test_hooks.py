@@ -22,7 +22,11 @@ def copied(workspace, final_message):
 def undecided():
     return None
 """
-SPEC = '[run]\nhook_seconds = 3\nretries = 0\nrepetitions = 1\n[agent]\nname = "builtin"\n[treatment]\nskills = ["notes"]\n'
+SPEC = """
+run = { hook_seconds = 3, retries = 0, repetitions = 1 }
+agent = { name = "builtin" }
+treatment = { skills = ["notes"] }
+"""
 
 
 def hooked(root, **scorers):

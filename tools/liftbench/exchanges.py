@@ -12,7 +12,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from liftbench.errors import InputError
 from liftbench.files import Model
 from liftbench.records import Usage
-from liftbench.vocabulary import Wire as Wire
+from liftbench.vocabulary import Wire
 
 
 class Header(Model):

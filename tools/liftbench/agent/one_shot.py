@@ -14,11 +14,11 @@ from liftbench import __version__
 from liftbench.agent.setup import ONE_SHOT
 from liftbench.datasets.cases.places import SKILL_FILE
 from liftbench.errors import InfrastructureError
-from liftbench.exchanges import Wire
 from liftbench.files import read_text, write_atomic
 from liftbench.runtime.no_sandbox import NoSandbox
 from liftbench.runtime.single_call import Question, ask
 from liftbench.runtime.wiring import WIRING
+from liftbench.vocabulary import Wire
 
 _ROLE = "Answer in one reply. You have no tools, and nobody will answer a question."
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from liftbench.agent import binaries, environ
 from liftbench.agent.binaries import Program
 from liftbench.errors import InputError, suggestion
-from liftbench.exchanges import Wire
 from liftbench.files import digest_file, digest_value
 from liftbench.runtime.wiring import MODEL_URL, PLACEHOLDER_KEY
+from liftbench.vocabulary import Wire
 
 if TYPE_CHECKING:
     from harbor.models.trial.config import AgentConfig
@@ -66,6 +66,7 @@ _LOCAL_OPTIONS = {
     "temperature": 0,
     "max_turns": 3,
     "max_tokens": 96,
+    "tool_seconds": 30,
     "result_characters": 400,
 }
 

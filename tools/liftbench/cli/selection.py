@@ -37,7 +37,7 @@ class Selection:
 
 
 def selects(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command selectors, `--dataset`, `--tasks`, `--kind` and `--tier`, which it receives as the argument `selection`."""
+    """Give a command selectors and the flags that narrow them, which it receives as the argument `selection`."""
 
     @click.argument("selectors", nargs=-1, metavar="[SELECTOR|PATH]...")
     @click.option("--dataset", metavar="NAME", help="Only this dataset's tasks.")

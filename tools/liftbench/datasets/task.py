@@ -65,7 +65,7 @@ class Metadata(Model):
 
 @dataclass(eq=False)
 class Dataset:
-    """A folder of tasks and case files, or a skill with its cases. One that is `owned` is in the project's tasks folder."""
+    """A folder of tasks or cases, or a skill with cases. One that is `owned` is in the project's tasks folder."""
 
     path: Path
     owned: bool = False

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from liftbench.errors import InfrastructureError, InputError
-from liftbench.exchanges import Wire
 from liftbench.files import read_json
 from liftbench.runtime.destinations import means_loopback
 from liftbench.runtime.servers import is_web_url
+from liftbench.vocabulary import Wire
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession

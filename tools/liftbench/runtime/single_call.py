@@ -9,10 +9,10 @@ from typing import Any
 import aiohttp
 
 from liftbench.errors import InfrastructureError
-from liftbench.exchanges import Wire
 from liftbench.runtime.gateway.bodies import events, loads, table, tables
 from liftbench.runtime.gateway.provider import PATHS
 from liftbench.runtime.wiring import MODEL_URL, Door
+from liftbench.vocabulary import Wire
 
 _MOST_TOKENS = 8192
 _FORM = "answer"

@@ -13,6 +13,7 @@ from harbor.models.trial.artifact_manifest import ArtifactManifest
 from harbor.models.trial.config import AgentConfig, TaskConfig
 from harbor.models.trial.result import TrialResult
 
+from liftbench.case import WORKSPACE
 from liftbench.datasets.checks import findings_of
 from liftbench.datasets.checks.finding import errors_in
 from liftbench.datasets.checks.harbor_lint import harbor_config
@@ -64,6 +65,10 @@ class Prover:
         said: list[Remark] = []
         if is_full(probes[0]) and not self.solution_only:
             outputs = _outputs(self.job.trial_path(task.name, "1"))
+            if task.compiled:
+                # A case collects its whole workspace, and a fixture left as it was is no output.
+                given = {f"{WORKSPACE[1:]}/{name}": file.digest for name, file in task.compiled.fixtures.items()}
+                outputs = {name: file for name, file in outputs.items() if given.get(name) != file.digest}
             leaks = errors_in(list(findings_of(task, "visible-answer", output_shown(task, outputs.values()))))
             said += [("failure", leak.message) for leak in leaks]
             said += [("note", "no mutants, as the solution left no artifact to change")] * (not outputs)

@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import ClientResponse, web
 
 from liftbench.errors import LiftbenchError
-from liftbench.exchanges import ModelExchange, Wire
+from liftbench.exchanges import ModelExchange
 from liftbench.runtime.gateway.bodies import TooLarge, events, loads, read_all, redact, table, text
 from liftbench.runtime.gateway.budget import Meter, Tokens
 from liftbench.runtime.gateway.provider import PATHS, Blame, ModelProvider, blame
@@ -16,7 +16,7 @@ from liftbench.runtime.gateway.recorder import Recorder
 from liftbench.runtime.gateway.replies import READERS, Reply
 from liftbench.runtime.gateway.requests import beyond_inference, offered_tools
 from liftbench.runtime.gateway.upstream import FAILURES, Stream, crossing, describe
-from liftbench.vocabulary import Limit
+from liftbench.vocabulary import Limit, Wire
 
 COUNT_TOKENS = "/v1/messages/count_tokens"
 WIRES: dict[str, Wire] = {path: wire for wire, path in PATHS.items()}

@@ -10,11 +10,11 @@ from typing import Any
 from aiohttp import ClientResponse, ClientTimeout
 
 from liftbench.errors import InfrastructureError
-from liftbench.exchanges import Wire
 from liftbench.runtime.credentials import CodexLogin, ModelEndpoint, Token
 from liftbench.runtime.gateway.bodies import events, loads, read_all, redact, table, text
 from liftbench.runtime.gateway.replies import READERS
 from liftbench.runtime.gateway.upstream import CONNECT_SECONDS, FAILURES, Upstreams, describe, host_url
+from liftbench.vocabulary import Wire
 
 SILENCE_SECONDS = 600
 PROBE_SECONDS = 20

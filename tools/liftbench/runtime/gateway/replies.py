@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from liftbench.exchanges import ToolCall, Wire
+from liftbench.exchanges import ToolCall
 from liftbench.runtime.gateway.bodies import clip, loads, table, tables, text
 from liftbench.runtime.gateway.budget import Tokens
 from liftbench.runtime.gateway.requests import qualified
+from liftbench.vocabulary import Wire
 
 
 def _count(usage: Any, key: str) -> int | None:
