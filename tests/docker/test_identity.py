@@ -5,6 +5,7 @@ import re
 
 import pytest
 from tests.docker.projects import commit, committed_project
+from tests.support.lab import Lab
 
 from liftbench.errors import InputError
 from liftbench.project import Project
@@ -60,10 +61,10 @@ def test_a_mistake_prints_nothing_on_standard_output(cli, tmp_path, arguments, s
     assert done.stdout == "" and said in done.stderr
 
 
-def test_without_an_engine_one_line_says_so(cli, tmp_path):
-    committed_project(tmp_path)
-    absent = {"DOCKER_HOST": f"unix://{tmp_path}/s"}
-    done = cli("image", "tiny", "--provider=docker", cwd=tmp_path, env=absent, exit_code=4)
+@pytest.mark.parametrize("command", [["image", "tiny"], ["oracle"]], ids=["image", "oracle"])
+def test_without_an_engine_one_line_says_so(cli, tmp_path, command):
+    Lab.create(tmp_path, tasks=1)
+    done = cli(*command, "--provider=docker", cwd=tmp_path, env={"DOCKER_HOST": f"unix://{tmp_path}/s"}, exit_code=4)
     assert re.fullmatch(r"no Docker engine answers .*\n", done.stderr)
 
 

@@ -3,7 +3,7 @@ import os
 import sys
 
 import pytest
-from tests.conformance.bench import sh
+from tests.conformance.bench import eventually, sh
 from tests.conftest import ROOT
 from tests.docker.engine import docker
 from tests.docker.test_compose import leftovers
@@ -53,7 +53,8 @@ async def test_a_live_run_keeps_its_containers_and_its_turn_and_a_killed_one_los
         await other.wait()
     await turn
     bench.provider.sweep()
-    assert leftovers(theirs) == ["", "", ""]
+    # Another run's sweep may have got there first, and still be at work.
+    await eventually(lambda: leftovers(theirs) == ["", "", ""])
 
 
 async def test_a_runs_sweep_takes_its_own_containers_and_spares_its_neighbours_and_kept_ones(bench, caplog):

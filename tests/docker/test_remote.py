@@ -11,6 +11,7 @@ import psutil
 import pytest
 from tests.conformance.bench import Bench, eventually, record_of, write
 from tests.conformance.test_isolation import ask, door_wiring
+from tests.support.lab import Lab
 
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.runtime.docker.bases import locked_base
@@ -117,6 +118,13 @@ def test_missing_credentials_are_named_with_their_fix(monkeypatch, tmp_path, nam
     for variable in provider.variables[:2]:
         monkeypatch.setenv(variable, "dummy")
     assert provider.variables[0] not in "".join(provider.problems())
+
+
+def test_the_oracle_starts_no_trial_without_credentials(cli, tmp_path):
+    lab = Lab.create(tmp_path, tasks=1)
+    done = cli("oracle", "--provider=daytona", cwd=tmp_path, exit_code=4)
+    assert "DAYTONA_API_KEY" in done.stderr
+    assert not list(lab.results.rglob("result.json"))
 
 
 def test_an_image_that_only_this_machine_has_is_refused(tmp_path):

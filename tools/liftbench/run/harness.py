@@ -111,8 +111,8 @@ class Harness:
         self._gateway: Gateway | None = None
         self._endpoints: dict[tuple[str, Wire], ModelEndpoint] = {}
         self._stack = AsyncExitStack()
-        self._stack.enter_context(self._wired(None))
         self.provider.sweep()
+        self._stack.enter_context(self._wired(None))
         if not self.keep_sandboxes:
             self._stack.callback(self.provider.sweep, self.wiring.run_id)
         return self

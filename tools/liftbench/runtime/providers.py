@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from liftbench.errors import InputError, suggestion
+from liftbench.errors import InfrastructureError, InputError, suggestion
 from liftbench.project import Sidecar
 from liftbench.runtime import packages
 from liftbench.runtime.wiring import WIRING
@@ -221,6 +221,12 @@ class _Remote(Provider):
 
         return open_tunnel()
 
+    def oracle_turn(self) -> AbstractAsyncContextManager[None]:
+        """There is no queue, but without this every trial would fail on its own for want of credentials."""
+        if problems := self.problems():
+            raise InfrastructureError("\n".join(problems))
+        return nullcontext()
+
     def problems(self) -> list[str]:
         from liftbench.runtime.remote.preflight import problems
 
@@ -236,9 +242,9 @@ class _Remote(Provider):
             default_provider().sweep(run_id)
 
     def versions(self) -> dict[str, str]:
-        from importlib.metadata import version
+        from importlib.metadata import distributions
 
-        return {self.name: version(self.name)}
+        return {self.name: found.version for found in distributions(name=self.name)}
 
     def start_service(
         self, sidecar: Sidecar, source: Source, locked_bases: Bases

@@ -38,9 +38,16 @@ class Engine:
 
 @functools.cache
 def engine() -> Engine:
-    info = json.loads(docker_now("info", "--format", "{{json .}}"))
-    if errors := info.get("ServerErrors"):
-        raise InfrastructureError(errors[0])
+    try:
+        info = json.loads(docker_now("info", "--format", "{{json .}}"))
+        # Older clients report an engine that is down this way.
+        if errors := info.get("ServerErrors"):
+            raise InfrastructureError(errors[0])
+    except InfrastructureError as error:
+        cause = str(error).splitlines()[0].removeprefix("docker info: ").partition(". Is the")[0]
+        raise InfrastructureError(
+            f"no Docker engine answers ({cause}); install and start Docker, or point DOCKER_HOST at one"
+        ) from None
     return Engine(
         name=f"docker-{digest_value(info['ID'])[-16:]}",
         version=info["ServerVersion"],
@@ -81,8 +88,7 @@ def problems() -> list[str]:
         if builder() == "buildkit" and "buildx" not in engine().plugins:
             return [f"Docker has no buildx plugin; install it, or set {BUILD_MODE}=classic"]
     except InfrastructureError as error:
-        cause = str(error).splitlines()[0].rstrip(".")
-        return [f"no Docker engine answers ({cause}); install and start Docker, or point DOCKER_HOST at one"]
+        return [str(error)]
     return []
 
 
