@@ -93,7 +93,7 @@ def test_cases_build_no_image_unless_their_needs_demand_one(tmp_path):
         ({"rubric": [*RUBRIC, RUBRIC[0]]}, "weights total 150"),
         ({"rubric": RUBRIC, "threshold": 0.75}, "'threshold'"),
         ({"kind": "unit", "network": True}, "no sandbox; remove network"),
-        ({"name": "../up"}, "'name'"),
+        ({"name": "../up"}, "its name is also a folder's"),
         ({"files": ["gone.txt"]}, "no file gone.txt"),
         ({"files": ["../../private.txt"]}, "is outside"),
         ({"files": ["link.txt"]}, "is outside"),

@@ -1,7 +1,12 @@
 """A dataset's own Python: when it may run, and what becomes of a trial when it fails."""
 
+import signal
+import time
+
 from tests.cases.desk import DONE, Desk
 from tests.support.lab import write
+
+from liftbench.runtime.scripted import running
 
 HOOKS = """
 import time
@@ -61,3 +66,16 @@ def test_anothers_hooks_never_run_unasked(tmp_path, cli):
         assert "add --allow-hooks" in refused.stderr
     assert "runs on this machine" in cli("run", download / "notes", "--allow-hooks", cwd=tmp_path).stdout
     assert not (download / "torn-down").exists()
+
+
+def test_teardown_runs_when_the_run_is_interrupted(tmp_path):
+    desk = hooked(tmp_path, fine="copied")
+    write(tmp_path / "liftbench.toml", "")
+    write(desk.spec, SPEC)
+    with running({"rules": [{"steps": [{"shell": "sleep 600"}]}]}) as endpoint:
+        run = desk.start("--model", "scripted", "--arm", "treatment", env=endpoint.variables)
+        while run.poll() is None and all(request.probe for request in endpoint.requests):
+            time.sleep(0.05)
+        run.send_signal(signal.SIGINT)
+        run.communicate()
+    assert (run.returncode, (tmp_path / "torn-down").read_text()) == (130, "fine\n")

@@ -127,6 +127,20 @@ def test_the_outcome_is_judged_blind_and_the_process_apart_with_whole_calls(tmp_
     assert rates(desk) == [1, 1] and desk.comparison()["gradings"]["process"]["treatment"] == 0
 
 
+def test_a_case_graded_only_on_its_process_is_compared_but_makes_no_lift(tmp_path, cli):
+    entries = [{"id": name, "prompt": f"Story {name}.", "expected_behavior": ["Load the skill"]} for name in "ab"]
+    desk = Desk.with_evals(tmp_path, {"evaluations": entries})
+    judge = [ruling(prompt="Story b"), ruling(True, prompt="newest first"), ruling(False)]
+    rules = [*judge, {"skill": "notes", "steps": [{"skill": "notes"}, DONE]}, {"steps": [DONE]}]
+    done = desk.run(cli, rules, "--judge", JUDGE, "--retries", 0, exit_code=4)
+
+    comparison = desk.comparison()
+    assert (comparison["correctness"]["lift"], comparison["gradings"]["process"]["lift"]) == (None, 1)
+    assert comparison["infrastructure"]["treatment"]["unknown"] == 1
+    assert "no case grades an outcome, so there is no lift" in done.stdout
+    assert "Not met in the control: so it seems" in desk.report()
+
+
 def test_a_crash_fails_whatever_the_judge_would_say_and_a_lost_workspace_is_unknown(tmp_path, cli):
     cases = ({"name": name, "prompt": f"Story {name}.", "rubric": RUBRIC} for name in ("crash", "lost"))
     desk = Desk.with_cases(tmp_path, *cases)

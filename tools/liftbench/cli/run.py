@@ -34,6 +34,7 @@ _SANDBOX_FLAGS = {
     "provider": "--provider",
     "locked_bases": "--locked-base",
     "setup_concurrency": "--setup-concurrency",
+    "cluster": "--cluster",
     "rebuild": "--rebuild",
     "keep_sandboxes": "--keep-sandboxes",
 }
@@ -182,9 +183,11 @@ def _reject_idle(plan: Plan, flags: dict[str, Any]) -> None:
     arms = {arm.id for arm in plan.arms}
     gated = flags["fail_under"] is not None or flags["require_lift"] is not None
     paired = any(arm.role is Role.TREATMENT for study in plan.studies for arm in study.compared)
+    in_lift = any(task.in_lift for study in plan.studies for task in study.tasks)
     for_sandboxes = [flag for key, flag in _SANDBOX_FLAGS.items() if flags[key] and not plan.sandboxed]
     rules = (
         (gated and not paired, "--fail-under and --require-lift judge a comparison; run both arms"),
+        (gated and not in_lift, "--fail-under and --require-lift judge outcomes; select a case that grades one"),
         (gated and not flags["execute"], "--fail-under and --require-lift judge a run; add --execute"),
         (flags["early_stopping"] and not paired, "arms that run separately never stop early; run both arms"),
         (flags["noise"] and "noise" not in arms, "--noise adds an arm, but the arms are already chosen; drop one"),

@@ -9,7 +9,7 @@ from liftbench.compare.drift import by_task
 from liftbench.compare.model import Arms, CriterionRow, Gradings, Measure, Rate, Tally, TriggerRow, Triggers
 from liftbench.evidence.model import Evidence, Trial
 from liftbench.grading import NO_JUDGE, CaseResult
-from liftbench.vocabulary import Aspect, TaskKind, Trigger
+from liftbench.vocabulary import Aspect, Role, Trigger
 
 type _Score = Callable[[CaseResult], bool | None]
 
@@ -17,9 +17,9 @@ type _Score = Callable[[CaseResult], bool | None]
 def triggers(arm: Evidence) -> Triggers | None:
     trials = by_task(arm.trials)
     rows = [
-        _trigger_row(task.name, bool(task.should_trigger), trials[task.name])
+        _trigger_row(task.name, task.should_trigger, trials[task.name])
         for task in sorted(arm.tasks, key=lambda task: task.name)
-        if task.kind is TaskKind.ROUTING
+        if task.should_trigger is not None
     ]
     wanted = [row for row in rows if row.should_trigger]
     among = {
@@ -108,19 +108,24 @@ def _measure(key: str, arms: Sequence[dict[str, list[Trial]]], score: _Score, z:
 
 def _criteria(case: str, control: Sequence[Trial], treatment: Sequence[Trial]) -> list[CriterionRow]:
     met = defaultdict[tuple[Aspect, str, bool], tuple[list[bool], list[bool]]](lambda: ([], []))
+    reasons: dict[tuple[Aspect, str, bool], str] = {}
     for side, trials in enumerate((control, treatment)):
         for result in filter(None, (trial.case for trial in trials)):
             for aspect, marks in ((Aspect.OUTCOME, result.outcome), (Aspect.PROCESS, result.process)):
-                for ruling in marks.grade.rulings if marks.grade else ():
-                    met[aspect, ruling.criterion, True][side].append(ruling.met)
-                for check in marks.checks:
-                    met[aspect, check.name, False][side].append(check.passed)
+                rulings = marks.grade.rulings if marks.grade else ()
+                found = [(ruling.criterion, True, ruling.met, ruling.reason) for ruling in rulings]
+                found += [(check.name, False, check.passed, check.reason) for check in marks.checks]
+                for text, by_model, passed, reason in found:
+                    met[aspect, text, by_model][side].append(passed)
+                    if reason and not passed:
+                        reasons[aspect, text, by_model] = f"{tuple(Role)[side]}: {reason}"
     return [
         CriterionRow(
             case=case,
             text=text,
             on=aspect,
             by_model=by_model,
+            why_not=reasons.get((aspect, text, by_model)),
             met=Arms[Tally](
                 control=Tally(count=sum(ours), of=len(ours)), treatment=Tally(count=sum(theirs), of=len(theirs))
             ),

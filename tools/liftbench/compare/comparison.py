@@ -58,14 +58,16 @@ def compare(
         )
 
     metric = _metric(control, treatment, metric)
-    whole = control, treatment
+    control, treatment = whole = _rescored(control, metric), _rescored(treatment, metric)
     apart = {task.name: PROCESS_CASE for task in treatment.tasks if not task.in_lift}
     control, treatment = _apart_from(control, apart), _apart_from(treatment, apart)
     look, design = _design(control, treatment, metric, smallest_lift, treatments)
-    rows = _rows(_rescored(control, metric), _rescored(treatment, metric), look)
+    rows = _rows(control, treatment, look)
+    # What went wrong, was used and was spent is told of every paired trial, in the lift or not.
+    paired = rows + [row for row in _rows(*whole, None) if row.name in apart] if apart else rows
     excluded |= routed | apart
     verdict, correctness = _correctness(rows, design)
-    ours, theirs = sections.arms(rows)
+    ours, theirs = sections.arms(paired)
     same = control.sources == treatment.sources
     return Comparison(
         verdict=verdict,
@@ -84,7 +86,7 @@ def compare(
             control=routing(control, ours, found.intervention),
             treatment=routing(treatment, theirs, found.intervention),
         ),
-        cost=sections.cost(rows),
+        cost=sections.cost(paired),
         triggers=triggers,
         gradings=cases.gradings(*whole, design.z),
         tasks=tuple(rows),

@@ -11,6 +11,8 @@ def failed_gates(
     correctness = comparison.correctness
     if correctness is None:
         return [] if fail_under is None and require_lift is None else ["the comparison was refused"]
+    if not correctness.tasks:
+        return [] if fail_under is None and require_lift is None else ["no case grades an outcome"]
     failures = []
     scores = [trial.score for task in comparison.tasks for trial in task.treatment_trials]
     rate = mean(score or 0.0 for score in scores) or 0.0

@@ -170,7 +170,7 @@ class ArmRouting(Model):
     trials_observed: int = Field(0, description="Trials whose calls could be counted.")
     trials_skill_loaded: int | None = None
     trials_skill_observed: int = Field(0, description="Trials in which a skill could have been loaded, and seen to be.")
-    trials_room_unchecked: int = Field(0, description="Trials that do not show what the agent was offered.")
+    trials_room_unchecked: int = Field(0, description="Scored trials that do not show what the agent was offered.")
     missing: dict[str, int] = Field({}, description="For each server or skill, the trials that it did not reach.")
     never_used: tuple[str, ...] = Field((), description="The servers and skills that no trial was seen to use.")
 
@@ -245,6 +245,7 @@ class CriterionRow(Model):
     on: Aspect
     by_model: bool = Field(description="A judge ruled on it; otherwise it is a machine check.")
     met: Arms[Tally]
+    why_not: str | None = Field(description="Why one trial did not meet it; a treatment's where there is one.")
 
 
 class Gradings(Model):

@@ -70,6 +70,8 @@ def headline(comparison: Comparison) -> str:
         return (
             f"{comparison.verdict}  {problem}{'' if comparison.swapped else ' between the arms'} · {grade(comparison)}"
         )
+    if not correctness.tasks:
+        return f"{comparison.verdict}  no case grades an outcome, so there is no lift · {grade(comparison)}"
     if correctness.lift is None:
         figures = "no task was scored in both arms"
     elif design.stopped_early:
@@ -89,6 +91,8 @@ def sentence(comparison: Comparison) -> str:
         if comparison.swapped:
             return "The arms look swapped, so they were not compared. Give the control first."
         return "The arms differ in more than the intervention, so they were not compared."
+    if not correctness.tasks:
+        return "No case grades an outcome, so there is no lift. The process is compared below."
     span = f"{_span(correctness)} points"
     if comparison.noise is not None:
         return f"The arms are the same, so this is the noise floor: {span}."
@@ -123,6 +127,10 @@ def caveats(comparison: Comparison) -> list[str]:
 def _caveats(comparison: Comparison) -> Iterator[str]:
     if comparison.gradings and (trials := comparison.gradings.read_answer_key):
         yield f"{counted(len(trials), 'trial')} read an answer key, so the scores prove little: {listed(trials, 3)}."
+    for role, arm in comparison.routing.items() if comparison.routing else ():
+        for name, missed in arm.missing.items():
+            among = counted(arm.funnel.trials if arm.funnel else 0, f"{role} trial")
+            yield f"The room check failed: {name} did not reach the agent in {missed:,} of {among}."
     if comparison.routing is not None and comparison.noise is None:
         yield from _about_use(comparison.routing.treatment)
     if noise := comparison.noise:
@@ -138,19 +146,23 @@ def _caveats(comparison: Comparison) -> Iterator[str]:
                 yield f"About {counted(more, 'more task')} like these would probably settle it."
             elif unknown:
                 yield "More tasks would not settle it until fewer trials are unknown."
-    for reason in dict.fromkeys(comparison.excluded_tasks.values()):
-        tasks = [task for task, why in comparison.excluded_tasks.items() if why == reason]
+    shown_apart = {row.name for row in comparison.triggers.cases} if comparison.triggers else ()
+    excluded = {task: why for task, why in comparison.excluded_tasks.items() if task not in shown_apart}
+    for reason in dict.fromkeys(excluded.values()):
+        tasks = [task for task, why in excluded.items() if why == reason]
         yield f"Left out of the lift ({reason}): {listed(tasks)}."
 
 
 def _about_use(routing: ArmRouting) -> Iterator[str]:
-    trials = routing.funnel.trials if routing.funnel else 0
-    for name, missed in routing.missing.items():
-        yield f"The room check failed: {name} did not reach the agent in {missed:,} of {counted(trials, 'trial')}."
     if routing.status is Routing.UNKNOWN:
         yield "The traces do not show whether the treatment used what it was given."
     elif routing.never_used:
-        yield f"The treatment never used {listed(routing.never_used)}: any lift has another cause."
+        end = (
+            ", though it used the rest of what it was given"
+            if routing.status is Routing.AVAILABLE_INVOKED
+            else ": any lift has another cause"
+        )
+        yield f"The treatment never used {listed(routing.never_used)}{end}."
 
 
 def _about_design(design: Design) -> Iterator[str]:

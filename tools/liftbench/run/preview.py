@@ -134,7 +134,7 @@ def render(shown: Preview) -> str:
         cases = [case for case, why in shown.skipped.items() if why == reason]
         notes.append(("not run", f"{listed(cases, most=3)}: {reason}"))
     rows += [("", ""), *notes] if notes else []
-    title = f"PLAN  {shown.spec or 'no spec'} · {shown.trials:,} trials · {where}"
+    title = f"PLAN  {shown.spec or 'no spec'} · {counted(shown.trials, 'trial')} · {where}"
     return "\n".join([title, "", *(f"  {label:<12} {text}".rstrip() for label, text in rows)])
 
 

@@ -68,7 +68,8 @@ def read_evals(path: Path) -> list[Written]:
 
 
 def _written(table: Any, stem: str, number: int, where: str) -> Written:
-    entry = parse(_Entry, table, where)
+    given = {key: value for key, value in table.items() if value is not None} if isinstance(table, dict) else table
+    entry = parse(_Entry, given, where)
     name = re.sub(r"[^A-Za-z0-9._]+", "-", "" if entry.id is None else str(entry.id)).strip("-._")[:80] or str(number)
     case = {
         "name": f"{stem}-{name}" if name.isdigit() else name,

@@ -1,5 +1,6 @@
 """A case as its author writes it in a `cases.toml`. The other forms are turned into this one."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,7 +13,7 @@ from liftbench.vocabulary import Aspect
 
 MAX_CASES = 20_000
 FEWEST_CRITERIA, MOST_CRITERIA = 3, 8
-NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}"
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}")
 
 
 def listed(value: Any) -> Any:
@@ -58,7 +59,7 @@ class WrittenFile(ExpectedFile):
 
 
 class Written(Model):
-    name: str = Field(pattern=f"^{NAME}$")
+    name: str
     prompt: Text
     kind: Annotated[Literal["skill", "unit"], BeforeValidator(_word)] = "skill"
     tier: Annotated[Text, BeforeValidator(_text)] | None = None
@@ -87,6 +88,8 @@ class Written(Model):
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
+        if not _NAME.fullmatch(self.name):
+            raise ValueError("its name is also a folder's; use up to 80 of a-z, A-Z, 0-9, '.', '_' and '-'")
         of_an_agent = ("files", "expected_files", "logs_contain", "solution", "network", "compose", "image")
         sandboxed = [key for key in of_an_agent if getattr(self, key)]
         sandboxed += ["should_trigger"] * (self.should_trigger is not None)

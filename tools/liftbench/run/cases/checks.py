@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from liftbench.case import Case
@@ -25,7 +26,7 @@ def outcome_checks(case: Case, trial: Trial, trace: Trace) -> Iterator[Check]:
 
 def _bare(line: str) -> str:
     """Without the marks, case and label that a chat reply dresses an answer in. `.5` keeps its point."""
-    plain = " ".join(line.casefold().split())
+    plain = " ".join(unicodedata.normalize("NFC", line).casefold().split())
     unlabelled = re.sub(r"^[#>*_\s]*(the )?(final )?answer( is)?\b[*_]*:?", "", plain)
     return unlabelled.lstrip(_DRESSING.removesuffix(".")).rstrip(_DRESSING) or plain
 

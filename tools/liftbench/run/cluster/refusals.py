@@ -12,6 +12,8 @@ def refuse_unshippable(plan: Plan) -> None:
     """Raise unless Ray is installed and everything that the nodes are sent is free of secrets."""
     if find_spec("ray") is None:
         raise InputError("--cluster needs Ray; install liftbench with its extra, as liftbench[ray]")
+    if not plan.sandboxed:
+        raise InputError("a cluster runs sandboxes, and nothing selected uses one; remove it from the spec")
     if not plan.provider.isolated:
         raise InputError("--cluster would run the agent unisolated on every node; choose another --provider")
     for study in plan.studies:
