@@ -87,6 +87,7 @@ def test_a_file_that_is_not_evidence_is_named(cli, tmp_path, content, message):
 def test_bad_flags_are_rejected_and_inputs_are_never_overwritten(cli, tmp_path):
     assert "did you mean 'correctness'" in cli("compare", CONTROL, TREATMENT, "--metric", "correct", exit_code=2).stderr
     cli("compare", CONTROL, TREATMENT, "--fail-under", "nan", exit_code=2)
+    cli("compare", CONTROL, TREATMENT, "--html", tmp_path / "report", "--csv", tmp_path / "report", exit_code=2)
     job = jobs.copy("codex-control", tmp_path)
     assert "being read" in cli("compare", job, TREATMENT, "--output", job / "result.json", exit_code=2).stderr
 
@@ -220,6 +221,7 @@ def test_size_says_what_a_lift_needs_and_when_no_lift_is_out_of_reach(cli):
     text = cli("size", "--lift", "0.2", "--tasks", "30").stdout
     assert "NO_LIFT is out of reach" in text
     assert "More tasks beat more repetitions" in text
+    assert "cannot be shown with 100,000 tasks" in cli("size", "--lift", "0.0001", "--repetitions", "1").stdout
     advice = json.loads(cli("size", "--pilot", CONTROL, "--repetitions", "2", "--json").stdout)
     assert (advice["tasks"], advice["options"][0]["detectable_lift"]) == (3, None)
     assert int(cli("size", "--dataset", "starter", "--jq", ".tasks").stdout) >= 12

@@ -17,7 +17,6 @@ from liftbench.report.terminal import render
 CANNOT_MATTER = re.compile(
     r"trial_name|trials_dir|job_id|agent\.(n_concurrent|concurrency_group|skills\.\d+)|skills\.\d+\.source"
     r"|task\.(path|source|download_dir|git_url|git_commit_id|ref)"
-    r"|extra_instruction_paths|environment\.extra_docker_compose"
 )
 
 
@@ -33,7 +32,7 @@ def changed(value):
     if isinstance(value, bool):
         return not value
     if isinstance(value, int | float):
-        return value + 1
+        return value + 10
     return {str: f"{value}x", list: ["new"], dict: {"new": 1}}.get(type(value), "new")
 
 
@@ -45,15 +44,17 @@ def set_model(config):
     config["agent"]["model_name"] = "openai/other"
 
 
-@pytest.mark.parametrize("name", ["config.json", "lock.json"])
+@pytest.mark.parametrize("name", ["config.json", "lock.json", "result.json"])
 @pytest.mark.parametrize("agent", ["codex", "claude"])
 def test_each_leaf_of_a_config_and_lock_is_drift_unless_it_cannot_matter(tmp_path, agent, name):
     control, job = normalize(JOBS / f"{agent}-control"), jobs.copy(f"{agent}-treatment", tmp_path)
     file = trials(job)[0] / name
     original, wrong = file.read_text(), []
     document = json.loads(original)
+    document = document.get("config", document)
     for path, value in [*leaves(document), (("added_next_year",), None), (("agent", "added_next_year"), None)]:
         with edit(file) as parent:
+            parent = parent.get("config", parent)
             for key in path[:-1]:
                 parent = parent[key]
             parent[path[-1]] = changed(value)
@@ -62,6 +63,44 @@ def test_each_leaf_of_a_config_and_lock_is_drift_unless_it_cannot_matter(tmp_pat
             wrong.append(field)
         file.write_text(original)
     assert wrong == []
+
+
+@pytest.mark.parametrize("name", ["config.json", "lock.json", "result.json"])
+def test_a_field_that_one_record_alone_lacks_is_drift(tmp_path, name):
+    control, treatment = jobs.pair(tmp_path)
+    for folder in trials(treatment):
+        with edit(folder / name) as document:
+            document.get("config", document)["agent"]["kwargs"] = {}
+    assert fields(compared(control, treatment)) == ["agent.kwargs.config.features.code_mode"]
+
+
+def test_a_skill_that_the_lock_has_no_digest_for_is_still_seen(tmp_path):
+    control, treatment = jobs.pair(tmp_path)
+    configure(trials(control), lambda config: config["agent"].update(skills=["/skills/hints"]))
+    assert "skills[hints]" in fields(compared(control, treatment))
+
+
+def test_another_agent_is_named_first_and_a_mount_once():
+    names = fields(compared(JOBS / "codex-control", JOBS / "claude-control"))
+    assert names[:2] == ["agent.model_name", "agent.name"]
+    assert [name for name in names if "bin/claude" in name] == ["environment.mounts[/usr/local/bin/claude]"]
+
+
+def test_a_treatment_with_no_trial_left_is_no_a_a_run(tmp_path):
+    control, treatment = jobs.pair(tmp_path)
+    for folder in trials(treatment):
+        shutil.rmtree(folder)
+    result = compared(control, treatment)
+    assert (result.noise, result.intervention.servers, result.correctness.lift) == (None, ("jacobian",), None)
+
+
+def test_a_stray_folder_is_no_trial_and_a_copied_one_is_named(tmp_path):
+    control, treatment = jobs.our_pair(tmp_path, {"a": [0, 0]}, {"a": [1, 0]})
+    (treatment / "a__old").mkdir()
+    assert (compared(control, treatment).drift, normalize(treatment).grade) == ((), "REPRODUCIBLE")
+    shutil.rmtree(treatment / "a__r2")
+    shutil.copytree(treatment / "a__r1", treatment / "a__copy")
+    assert normalize(treatment).grade_reasons == ("it counts 1 trial twice, from a copied folder",)
 
 
 def test_renaming_and_reordering_trials_changes_nothing(tmp_path):

@@ -107,6 +107,13 @@ def test_a_reward_that_is_no_fraction_is_unknown_and_named(trial, value, shown):
     assert f"is {shown}," in read_trial(trial).cause
 
 
+@pytest.mark.parametrize(("value", "shown"), [(None, "null"), ("1", '"1"')])
+def test_a_reward_that_is_null_or_text_in_the_result_is_unknown(trial, value, shown):
+    with edit(trial / "result.json") as result:
+        result["verifier_result"]["rewards"]["correctness"] = value
+    assert f"is {shown}," in read_trial(trial).cause
+
+
 def test_a_true_that_harbor_turned_into_one_is_still_unknown(trial):
     reward(trial, {"reward": 1.0})
     (trial / "verifier/reward.json").write_text('{"reward": true}')

@@ -60,7 +60,7 @@ def test_a_server_that_is_down_is_unavailable_not_unused(tmp_path):
     assert (found.score, found.routing) == (1, "UNAVAILABLE")
     result = compared(jobs.clone(tmp_path, "control", {"gcd": [1]}), job, vary=["agent.env", "task.digest"])
     assert (result.infrastructure.treatment.status, result.routing.treatment.status) == ("UNREACHABLE", "UNAVAILABLE")
-    assert "server jacobian did not reach the agent in 1 of 1 trial" in render(result)
+    assert "server jacobian did not reach the agent in 1 of 1 treatment trial" in render(result)
 
 
 @pytest.mark.parametrize("rules", [{}, {"success": '(.isError | not) and .structuredContent.kind != "error"'}])
@@ -335,3 +335,26 @@ def test_a_trajectory_reads_the_same_for_any_agent_and_is_bounded(trial):
     last = trajectory.steps[-1].calls[0]
     assert (len(trajectory.steps), trajectory.omitted_steps, last.arguments) == (10, 21, '{"command": "step 29"}')
     assert last.result == f"start{'x' * 45} [19908 characters omitted] {'x' * 47}end"
+
+
+def test_no_call_in_the_traces_that_can_be_counted_is_not_a_count_of_zero(tmp_path):
+    control, treatment = jobs.pair(tmp_path)
+    for trace in treatment.glob("*/agent/codex.txt"):
+        trace.unlink()
+    routing = compared(control, treatment).routing.treatment
+    assert (routing.status, routing.calls_attempted, routing.funnel.succeeded) == ("UNKNOWN", None, None)
+    assert "server jacobian" not in routing.never_used
+
+
+def test_an_unused_skill_does_not_disown_the_lift_of_a_used_server(tmp_path):
+    arms = jobs.pair(tmp_path)
+    for trace in arms[1].glob("*/agent/codex.txt"):
+        trace.write_text(trace.read_text().replace("SKILL.md", "notes.md"))
+    text = render(compared(*arms))
+    assert "never used skill jacobian-math, though it used the rest" in text
+    assert "treatment: infrastructure READY, routing AVAILABLE_INVOKED" in text
+
+
+def test_a_server_that_was_down_is_reported_in_an_a_a_run_too():
+    down = jobs.JOBS / "codex-server-down"
+    assert "server jacobian did not reach the agent in 1 of 1 control trial" in render(compared(down, down))

@@ -81,7 +81,10 @@ def command(
     from liftbench.files import write_model
     from liftbench.report.terminal import render
 
-    for path in filter(None, (json_file, html, markdown, junit, csv)):
+    written = list(filter(None, (json_file, html, markdown, junit, csv)))
+    if len({path.resolve() for path in written}) < len(written):
+        raise click.UsageError("two reports are to be written to one file; give each its own")
+    for path in written:
         refuse_overwrite(path, control, treatment)
     declaration = None
     if spec is not None:

@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from liftbench.compare.model import Drift, Intervention
 from liftbench.errors import InputError, suggestion
 from liftbench.evidence.model import Evidence, Fields, Trial
-from liftbench.evidence.setup import OVERLAYS, SERVERS, SKILLS, members
+from liftbench.evidence.setup import OVERLAYS, SERVERS, SKILLS, UNSET, members
 from liftbench.vocabulary import Role
 
-UNSET, NONE = "(not set)", "(none)"
+NONE = "(none)"
 
 OBSERVED = ("agent.version", "agent.observed_", "room.", "sandbox.", "task.checksum", "judge")
 """Fields that a trial may have had no chance to show. To lack one is not to differ."""
 
+_LEADING = ("agent.name", "agent.model_name", "harbor.version")
 _MODEL = ("agent.model_name", "agent.observed_model", "agent.observed_provider", "model")
 _MODEL += ("settings.model", "settings.price")
 _PROMPT = ("extra_instructions", "extra_instruction_paths")
@@ -74,6 +75,8 @@ def audit(control: Evidence, treatment: Evidence, vary: Sequence[str], waived: C
         *map(_Difference, _rooms(control, treatment, intervention)),
         *map(_Difference, _overlays(intervention)),
     ]
+    # Another agent, model or Harbor explains many other differences, so it comes first.
+    differences.sort(key=lambda one: one.drift.field not in _LEADING)
     result = Audit(intervention)
     declared = []
     for difference in differences:

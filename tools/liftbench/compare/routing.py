@@ -41,14 +41,15 @@ def routing(arm: Evidence, trials: Sequence[Trial], intervention: Intervention) 
     loaded = [_loaded(trial, skills) for trial in trials] if skills else []
     negative = {task.name for task in arm.tasks if task.negative_control}
     discovers = any(server.rules.discovery_tools for server in arm.servers if server.name in servers)
+    scored = [trial for trial in trials if trial.score is not None]
+    calls_known = bool(calls) and all(trial.use.tools is not None for trial in scored)
+    # A trace that cannot be counted tends to be one with calls, so to find none in the others proves nothing.
+    countable = calls_known or bool(uses)
 
     def total(counts: Iterable[int | None], applies: bool = True) -> int | None:
         listed = list(counts)
-        return (
-            sum(filter(None, listed))
-            if calls and applies and (not listed or any(n is not None for n in listed))
-            else None
-        )
+        unobserved = bool(listed) and all(count is None for count in listed)
+        return sum(filter(None, listed)) if countable and applies and not unobserved else None
 
     funnel = Funnel(
         trials=len(trials),
@@ -59,6 +60,7 @@ def routing(arm: Evidence, trials: Sequence[Trial], intervention: Intervention) 
         succeeded=total((any(use.succeeded and not use.discovery for use in used) for _, used in calls), bool(servers)),
     )
     executed = {use.server for use in uses if use.succeeded and not use.discovery}
+    skills_known = funnel.skill_loaded is not None and all(one.use.skills_loaded is not None for one in scored)
     read = {name for trial in trials for name in trial.use.skills_loaded or ()}
     return ArmRouting(
         status=_overall(statuses, trials),
@@ -79,11 +81,13 @@ def routing(arm: Evidence, trials: Sequence[Trial], intervention: Intervention) 
         trials_observed=len(calls),
         trials_skill_loaded=funnel.skill_loaded,
         trials_skill_observed=len(loaded) - loaded.count(None),
-        trials_room_unchecked=available.count(None),
+        trials_room_unchecked=sum(
+            seen is None and one.score is not None for one, seen in zip(trials, available, strict=True)
+        ),
         missing=_missing(trials, servers, skills),
         never_used=(
-            *(f"server {name}" for name in servers if calls and name not in executed),
-            *(f"skill {name}" for name in skills if name not in read and funnel.skill_loaded is not None),
+            *(f"server {name}" for name in servers if calls_known and name not in executed),
+            *(f"skill {name}" for name in skills if skills_known and name not in read),
         ),
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from liftbench.evidence.trial import Reading
 from liftbench.records import JobRecord
 from liftbench.vocabulary import TaskKind
+from liftbench.words import counted
 
 HOST_PROVIDER = "host"
 
@@ -27,11 +28,18 @@ def development_reasons(
         yield from _unpinned_sandboxes(record, readings)
     if any((case := reading.facts.get("case")) and case.read_answer_key for reading in readings):
         yield "a trial read its case's answer key"
+    yield from _copies(readings)
     modes = [reading.verifier_mode for reading in readings if reading.rewards]
     if "shared" in modes:
         yield "the verifier shared the agent's sandbox"
     elif any(mode != "separate" for mode in modes):
         yield "it was not recorded whether the verifier had a sandbox of its own"
+
+
+def _copies(readings: Sequence[Reading]) -> Iterator[str]:
+    contents = [tuple(reading.digests.values()) for reading in readings if reading.rewards]
+    if copies := len(contents) - len(set(contents)):
+        yield f"it counts {counted(copies, 'trial')} twice, from a copied folder"
 
 
 def _unpinned_inputs(record: JobRecord, declared_skills: Collection[str]) -> Iterator[str]:

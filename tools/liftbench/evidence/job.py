@@ -13,7 +13,7 @@ from liftbench.evidence.held_out import withhold
 from liftbench.evidence.model import Evidence, Fields, Overlay, Plan
 from liftbench.evidence.outcome import default_metric, named_metric
 from liftbench.evidence.plan import plan_from_harbor, plan_from_record
-from liftbench.evidence.setup import OVERLAYS, SERVERS, SKILLS, fields, members
+from liftbench.evidence.setup import OVERLAYS, SERVERS, SKILLS, fields, members, read_setup
 from liftbench.evidence.sources import MALFORMED, Sources
 from liftbench.evidence.task_files import read_overlay
 from liftbench.evidence.trial import JobContext, Reading, observe_trial, task_name
@@ -99,7 +99,9 @@ def _normalize(folder: Path, declaration: Declaration, metric: str | None) -> Ev
     ]
     reasons = (*development_reasons(record, readings, declaration.skills), *declaration.mismatches)
     held_out = record.held_out if record else None
-    configured = {name: value for setup in setups.all for name, value in setup.items()}
+    # Where no trial has left a record, the job's lock still tells what the arm was to be given.
+    known = setups.all or [read_setup(one, one).shared for one in locks[:1]]
+    configured = {name: value for setup in known for name, value in setup.items()}
     checks = ["trial records read"] + ["room check"] * ("room.servers" in configured)
     evidence = Evidence(
         job=folder.name,

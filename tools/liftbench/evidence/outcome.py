@@ -1,5 +1,6 @@
 """Decides whose result a trial is, the agent's or the infrastructure's, and what it scored."""
 
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -107,11 +108,17 @@ def checked_rewards(recorded: dict[str, Any], written: Any) -> dict[str, float |
     rewards: dict[str, float | str] = {}
     for key, value in recorded.items():
         original = written.get(key, value) if isinstance(written, dict) else value
-        if isinstance(original, bool) or value is None:
+        if isinstance(original, bool) or (value is None and not _is_fraction(original)):
             value = original
-        valid = type(value) in (int, float) and 0 <= value <= 1
-        rewards[key] = float(value) if valid else str(value).lower()[:40]
+        if _is_fraction(value):
+            rewards[key] = float(value)
+        else:
+            rewards[key] = str(value) if isinstance(value, float) else json.dumps(value)[:40]
     return rewards
+
+
+def _is_fraction(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= 1
 
 
 def default_metric(keys: Collection[str]) -> str | None:

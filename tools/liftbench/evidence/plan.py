@@ -1,7 +1,7 @@
 """What a job set out to run, so that a trial which left no trace is still counted."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ class Planned:
 def plan_from_record(record: JobRecord, readings: Sequence[Reading]) -> Planned:
     """Trials without our record take the repetitions that no finished trial holds."""
     _refuse_huge(len(record.tasks) * record.repetitions)
-    by_task = _by_task(readings, [task.name for task in record.tasks])
+    by_task = _by_task(readings, {task.name: record.repetitions for task in record.tasks})
     for task, found in by_task.items():
         found += _missing(task, record.repetitions - len(found))
         taken = {reading.facts.get("repetition") for reading in found}
@@ -58,7 +58,7 @@ def plan_from_harbor(
         _refuse_huge(max(total, each * len(names)))
         names |= {f"(unrecorded task {number + 1})" for number in range(total // each - len(names))}
         counts = Counter(dict.fromkeys(names, each))
-    by_task = dict(sorted(_by_task(readings, list(counts)).items()))
+    by_task = dict(sorted(_by_task(readings, counts).items()))
     tasks = []
     for task, found in by_task.items():
         found += _missing(task, counts[task] - len(found))
@@ -67,15 +67,19 @@ def plan_from_harbor(
     return Planned(tasks, [reading for found in by_task.values() for reading in found])
 
 
-def _by_task(readings: Sequence[Reading], planned: Sequence[str]) -> dict[str, list[Reading]]:
+def _by_task(readings: Sequence[Reading], planned: Mapping[str, int]) -> dict[str, list[Reading]]:
     by_task: dict[str, list[Reading]] = {name: [] for name in planned}
     stems = Counter(map(_stem, planned))
     by_stem = {_stem(name): name for name in planned if stems[_stem(name)] == 1}
     for reading in readings:
-        # A folder that does not say its task is placed by its name. Failing that, its slot shows as missing.
-        reading.task = reading.task or by_stem.get(_stem(reading.name.rpartition("__")[0]))
-        if reading.task is not None:
+        if reading.task:
             by_task.setdefault(reading.task, []).append(reading)
+    # A folder that does not say its task fills a free slot by its name. Failing that, it is no trial.
+    for reading in readings:
+        task = None if reading.task else by_stem.get(_stem(reading.name.rpartition("__")[0]))
+        if task and len(by_task[task]) < planned[task]:
+            reading.task = task
+            by_task[task].append(reading)
     return by_task
 
 

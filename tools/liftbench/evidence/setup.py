@@ -15,6 +15,7 @@ from liftbench.evidence.redaction import fingerprint, is_secret, redact
 from liftbench.files import digest_bytes
 
 SERVERS, SKILLS, OVERLAYS = "agent.mcp_servers", "skills", "extra_docker_compose"
+UNSET = "(not set)"
 
 CANNOT_MATTER = (
     r"trial_name|trials_dir|job_id",
@@ -23,7 +24,6 @@ CANNOT_MATTER = (
     r"task\.(path|source|download_dir|git_url|git_commit_id|ref)",
 )
 DIGESTED_IN_THE_LOCK = (
-    r"agent\.skills|extra_instruction_paths|environment\.extra_docker_compose",
     r"user_agent\.(user_persona_path|user_prompt_template_path)",
     r"skills\[.*\]\.(source|git_url|git_commit_id)",
     r"(extra_(instructions|docker_compose)\[.*\]|user_persona|user_prompt_template|bridge_prompt)\.path",
@@ -31,6 +31,7 @@ DIGESTED_IN_THE_LOCK = (
 PER_TASK = ("task.", "source_trial.", "verifier.environment_mode", "verifier.disable", "environment.kwargs.gateway")
 """Fields that one task may set differently from another."""
 
+_IN_EVERY_RECORD = ("agent.", "environment.")
 _KEYED_BY = {"mcp_servers": "name", "skills": "name", "mounts": "target", "extra_docker_compose": "digest"}
 _UNORDERED = ("extra_allowed_hosts", "include_logs", "exclude_logs", "include_exceptions", "exclude_exceptions")
 _LONGEST_VALUE = 200
@@ -48,15 +49,17 @@ class Setup:
 def read_setup(config: dict[str, Any], lock: dict[str, Any] | None, echo: dict[str, Any] | None = None) -> Setup:
     """Merge a trial's config and lock. Where they, or the result's echo of the config, disagree, both values stay."""
     documents = [config, lock or {}, echo if echo and echo != config else {}]
+    # Older Harbor leaves every default out of a config, and so writes no null there.
+    locked, whole = lock is not None, None in config.values()
     # Trials differ in little but their task and name, so the rest is flattened once for a job.
-    rest = _flatten(to_json([{**part, "task": None, "trial_name": None} for part in documents]), lock is not None)
-    task = _flatten(to_json([{"task": part.get("task")} for part in documents]), lock is not None)
+    rest = _flatten(to_json([{**part, "task": None, "trial_name": None} for part in documents]), locked, whole)
+    task = _flatten(to_json([{"task": part.get("task")} for part in documents]), locked, whole)
     return Setup(rest.shared, rest.per_task | task.per_task, rest.servers, rest.skills, rest.secrets)
 
 
 def fields(value: Any) -> Fields:
     """Any settings, flattened and redacted like a trial's."""
-    return _flatten(to_json([value, {}, {}]), True).shared
+    return _flatten(to_json([value, {}, {}]), True, False).shared
 
 
 def members(names: Iterable[str], kind: str) -> tuple[str, ...]:
@@ -65,33 +68,45 @@ def members(names: Iterable[str], kind: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _flatten(documents: bytes, locked: bool) -> Setup:
+def _flatten(documents: bytes, locked: bool, whole: bool) -> Setup:
+    """Only where the config is `whole` does a field that it lacks, or that the echo adds, mean anything."""
     ignored = re.compile("|".join(CANNOT_MATTER + DIGESTED_IN_THE_LOCK * locked))
     config, lock, echo = from_json(documents)
-    if not locked:
-        _name_additions(config)
-    found: dict[str, list[str]] = {}
-    secrets = set()
-    for document in (config, lock, echo):
-        for field, value in _leaves(document, ""):
-            if ignored.fullmatch(field) or (document is echo and field not in found):
-                continue
+    records = [dict(_leaves(_without_digested_paths(part, lock), "")) for part in (config, lock, echo)]
+    flat, secrets = {}, set()
+    for field in sorted({field for record in (records if whole else records[:2]) for field in record}):
+        if ignored.fullmatch(field):
+            continue
+        shown = []
+        for value in [record[field] for record in records if field in record]:
             texts = value if isinstance(value, list) else [value]
             hidden = [text for text in texts if isinstance(text, str) and is_secret(field, text)]
             secrets.update(hidden)
-            found.setdefault(field, []).append(fingerprint(str(value)) if hidden else _show(value))
-    flat = {field: " / ".join(dict.fromkeys(values)) for field, values in sorted(found.items())}
+            shown.append(fingerprint(str(value)) if hidden else _show(value))
+        if whole and field.startswith(_IN_EVERY_RECORD):
+            shown += [UNSET for record in records if record and field not in record]
+        flat[field] = " / ".join(dict.fromkeys(shown))
     shared = {field: value for field, value in flat.items() if not field.startswith(PER_TASK)}
     per_task = {field: value for field, value in flat.items() if field not in shared}
     return Setup(shared, per_task, members(flat, SERVERS), members(flat, SKILLS), tuple(sorted(secrets)))
 
 
-def _name_additions(config: dict[str, Any]) -> None:
-    """With no lock, a skill or an overlay is known only by its path."""
-    skills = (config.get("agent") or {}).pop("skills", None) or ()
-    overlays = (config.get("environment") or {}).pop(OVERLAYS, None) or ()
-    config[SKILLS] = [{"name": PurePosixPath(path).name, "path": path} for path in skills]
-    config[OVERLAYS] = [{"digest": path} for path in overlays]
+def _without_digested_paths(record: dict[str, Any], lock: dict[str, Any]) -> dict[str, Any]:
+    """A skill, an overlay or an instruction is known by its path only where the lock has no digest for it."""
+
+    def undigested(table: dict[str, Any] | None, key: str, kind: str) -> list[str]:
+        paths, entries = (table or {}).pop(key, None) or (), lock.get(kind) or ()
+        known = [entry.get("source", entry.get("path")) for entry in entries if isinstance(entry, dict)]
+        return [path for path in paths if path not in known] if len(paths) > len(entries) else []
+
+    skills = undigested(record.get("agent"), "skills", SKILLS)
+    overlays = undigested(record.get("environment"), OVERLAYS, OVERLAYS)
+    instructions = undigested(record, "extra_instruction_paths", "extra_instructions")
+    return record | {
+        "extra_instruction_paths": instructions,
+        SKILLS: [*(record.get(SKILLS) or ()), *({"name": PurePosixPath(path).name, "path": path} for path in skills)],
+        OVERLAYS: [*(record.get(OVERLAYS) or ()), *({"digest": path} for path in overlays)],
+    }
 
 
 def _leaves(value: Any, field: str) -> Iterator[tuple[str, Any]]:
@@ -103,7 +118,14 @@ def _leaves(value: Any, field: str) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
         for index, item in enumerate(value):
             key = item.get(_KEYED_BY.get(name), index) if isinstance(item, dict) else index
-            yield from _leaves(item, f"{field}[{key}]")
+            if name == "mounts" and isinstance(item, dict):
+                # A mount is one choice, which would otherwise be four differences.
+                yield (
+                    f"{field}[{key}]",
+                    {part: one for part, one in item.items() if part != "target" and one is not None},
+                )
+            else:
+                yield from _leaves(item, f"{field}[{key}]")
     elif value is not None and value != []:
         yield field, sorted(value, key=str) if name in _UNORDERED and isinstance(value, list) else value
 
@@ -111,7 +133,7 @@ def _leaves(value: Any, field: str) -> Iterator[tuple[str, Any]]:
 def _show(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    whole = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    whole = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
     if len(whole) <= _LONGEST_VALUE:
         return redact(whole)
     return f"{redact(whole)[:_LONGEST_VALUE]}… ({digest_bytes(whole.encode())[:19]})"

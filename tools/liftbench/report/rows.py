@@ -94,6 +94,8 @@ def _routing(arms: Arms[ArmRouting]) -> Iterator[Row]:
     ours = arms.treatment
     used = [_share(arm.funnel.succeeded if arm.funnel else None, arm.trials_observed) for _, arm in arms.items()]
     calls = f"{ours.calls_succeeded or 0:,} of {counted(ours.calls_attempted or 0, 'call')} succeeded"
+    if ours.funnel and ours.trials_observed < ours.funnel.trials:
+        calls += f" in the {counted(ours.trials_observed, 'trial')} that could be counted"
     if traces := [_SOURCES[source] for source in ours.sources if source in _SOURCES]:
         calls += f", by {listed(traces)}"
     yield Row("used the server", used[0], used[1], calls)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from liftbench.compare.advice import Advice
-from liftbench.compare.statistics import mean
+from liftbench.compare.statistics import MOST_TASKS, mean
 from liftbench.evidence.model import Evidence
 from liftbench.report.wording import NOTHING, percent, plain, points
 from liftbench.words import counted
@@ -28,7 +28,7 @@ def render_evidence(evidence: Evidence, job: Path, destination: Path) -> str:
 
 def render_advice(advice: Advice) -> str:
     header = ["repetitions", "tasks needed", "trials", "tasks for NO_LIFT"]
-    header += [f"lift that {counted(advice.tasks, 'task')} detect"] if advice.tasks else []
+    header += [f"lift shown by {counted(advice.tasks, 'task')}"] if advice.tasks else []
     table = [header]
     for option in advice.options:
         numbers = (option.repetitions, option.tasks_needed, option.trials_needed, option.tasks_for_no_lift)
@@ -43,13 +43,15 @@ def render_advice(advice: Advice) -> str:
 
 def _answer(advice: Advice) -> Iterator[str]:
     lift, cheapest, best = f"A lift of {advice.lift * 100:g} points", advice.options[0], advice.options[-1]
-    if cheapest.tasks_needed is None:
+    designs = [
+        f"{counted(one.tasks_needed, 'task')} × {one.repetitions}" for one in (cheapest, best) if one.tasks_needed
+    ]
+    if designs:
+        yield f"{lift} needs {', or '.join(dict.fromkeys(designs))}."
+    elif advice.lift > 1 - advice.control_rate:
         yield f"{lift} cannot be shown: the control leaves room for {points(1 - advice.control_rate)}."
     else:
-        designs = dict.fromkeys(
-            f"{counted(one.tasks_needed or 0, 'task')} × {one.repetitions}" for one in (cheapest, best)
-        )
-        yield f"{lift} needs {', or '.join(designs)}."
+        yield f"{lift} cannot be shown with {MOST_TASKS:,} tasks."
     if advice.tasks is None:
         return
     have = counted(advice.tasks, "task")

@@ -7,6 +7,7 @@ from textwrap import shorten
 from liftbench.compare.model import Comparison, Gradings, Triggers
 from liftbench.report import cases, wording
 from liftbench.report.rows import Row, rows
+from liftbench.vocabulary import Routing
 from liftbench.words import counted
 
 _MOST_DIFFERENCES = 40
@@ -78,6 +79,11 @@ def _details(comparison: Comparison) -> Iterator[str]:
         causes = Counter(trial.cause for trial in arm.unknown_trials)
         for cause in sorted(causes, key=lambda cause: (-causes[cause], cause))[:_MOST_CAUSES]:
             yield f"unknown in {counted(causes[cause], f'{role} trial')}: {cause}"
+    if comparison.infrastructure and comparison.routing:
+        states = zip(comparison.infrastructure.items(), comparison.routing.items(), strict=True)
+        for (role, servers), (_, routing) in states:
+            if routing.status is not Routing.NOT_APPLICABLE:
+                yield f"{role}: infrastructure {servers.status}, routing {routing.status}"
     sections = {"evidence": comparison.evidence, "scope": comparison.scope, "assurance": comparison.assurance}
     if absent := [name for name, section in sections.items() if section and section.status == "not reported"]:
         yield f"not reported: {wording.listed(absent)}"
