@@ -49,28 +49,22 @@ async def serve() -> AsyncIterator[ModelEndpoint]:
     import asyncio
 
     prefix, model = await asyncio.gather(asyncio.to_thread(programs.ensure, _LOCK), asyncio.to_thread(weights.ensure))
-    # Its threads wait for each other at every step, so one that shares a core with a sandbox slows all of them tenfold.
-    threads = str(min(max(len(os.sched_getaffinity(0)) // 2, 1), _MAX_THREADS))
+    # Writing a reply, threads wait for each other at every step, so one that shares a core with a sandbox slows all of
+    # them tenfold. Reading a prompt, they seldom wait.
+    cores = len(os.sched_getaffinity(0))
+    writing, reading = (str(min(max(count, 1), _MAX_THREADS)) for count in (cores // 2, cores))
     # Not under TMPDIR, which can be too long for a socket's path.
     with TemporaryDirectory(prefix="liftbench-model-", dir="/tmp") as folder:
         socket, log = Path(folder, "model.sock"), Path(folder, "log")
-        command: list[str | Path] = [
-            prefix / "bin/llama-server",
-            "--model",
-            model,
-            "--host",
-            socket,
-            "--threads",
-            threads,
-            *_FLAGS,
-        ]
+        command: list[str | Path] = [prefix / "bin/llama-server", "--model", model, "--host", socket, *_FLAGS]
+        command += ["--threads", writing, "--threads-batch", reading]
         with log.open("wb") as output:
             process = await asyncio.create_subprocess_exec(
                 *("/bin/sh", "-c", _WATCHED, folder, *command),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                env={"PATH": os.defpath, "HOME": folder, "MKL_NUM_THREADS": threads},
+                env={"PATH": os.defpath, "HOME": folder, "MKL_NUM_THREADS": reading, "KMP_BLOCKTIME": "0"},
                 start_new_session=True,
             )
         try:
