@@ -43,7 +43,8 @@ def continued(folder: Path, record: JobRecord, config: JobConfig) -> JobRecord:
     earlier = parse(JobRecord, read_json(folder / JOB_RECORD), folder / JOB_RECORD)
     unseen = any(server.readiness is None for server in record.servers)
     ignored = _MAY_CHANGE | ({"servers": {"__all__": {"image", "readiness"}}} if unseen else {})
-    changes = list(_changes(*(each.model_dump(mode="json", exclude=ignored) for each in (earlier, record))))
+    then, now = (each.model_dump(mode="json", exclude=ignored) for each in (earlier, record))
+    changes = list(_changes(then, now))
     if not changes and (folder / "config.json").exists():
         stored = read_json(folder / "config.json")
         now = config.model_dump(mode="json", include=_CONFIG_KEYS)

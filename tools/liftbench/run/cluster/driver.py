@@ -100,10 +100,10 @@ class Cluster:
             await asyncio.to_thread(ray.init, self.address, log_to_driver=False, logging_level=logging.CRITICAL)
         except (OSError, RuntimeError, ValueError) as error:
             raise InfrastructureError(f"--cluster {self.address}: {_first_cause(error)}; check `ray status`") from error
-        for node in ray.nodes():
+        for node in ray.nodes():  # type: ignore[no-untyped-call]
             if node["Alive"] and node["Resources"].get("CPU"):
                 place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-                actor = ray.remote(num_cpus=0, scheduling_strategy=place)(Node).remote()
+                actor = ray.remote(Node).options(num_cpus=0, scheduling_strategy=place).remote()
                 self._members.append(_Member(f"{node['NodeManagerHostname']}/{node['NodeID'][:6]}", actor))
         if not self._members:
             raise InfrastructureError(f"--cluster {self.address}: no node has a CPU; add one with `ray start`")

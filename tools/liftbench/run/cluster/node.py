@@ -73,7 +73,7 @@ class Orders:
 class Node:
     def __init__(self) -> None:
         self._places: dict[str, str] = {}
-        self._opened: asyncio.Future[Harness] | None = None
+        self._serving: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
         self._elsewhere = (0, 0.0)
 
@@ -89,21 +89,21 @@ class Node:
     async def open(self, orders: Orders) -> int:
         """Get ready, and say how many trials this node takes at once."""
         # Ray gives each call a context of its own, and the harness must be entered and left in one.
-        self._opened = asyncio.get_running_loop().create_future()
-        self._serving = asyncio.create_task(self._serve(orders, self._opened))
-        await asyncio.wait([self._opened, self._serving], return_when=asyncio.FIRST_COMPLETED)
+        ready = asyncio.Event()
+        self._serving = asyncio.create_task(self._serve(orders, ready))
+        self._serving.add_done_callback(lambda _: ready.set())
+        await ready.wait()
         if self._serving.done():
             self._serving.result()
-        self._harness = self._opened.result()
         return self._harness.concurrency
 
-    async def _serve(self, orders: Orders, opened: "asyncio.Future[Harness]") -> None:
+    async def _serve(self, orders: Orders, ready: asyncio.Event) -> None:
         variables = Variables(Path.cwd())
         provider = find_provider(orders.provider, variables)
         for agent, sources in orders.agents:
             mounts = (await asyncio.to_thread(prepare, agent, variables)).mounts
             self._places |= {source: mount["source"] for source, mount in zip(sources, mounts, strict=True)}
-        harness = Harness(
+        self._harness = Harness(
             Project(cache_dir(), Settings(), declared=False),
             provider,
             relocated(dict(orders.locked_bases), self._places),
@@ -116,14 +116,14 @@ class Node:
             limits=orders.limits,
             sources={name: self._here(at) if isinstance(at, Path) else at for name, at in orders.sources.items()},
         )
-        async with harness:
-            await harness.gateway()
-            opened.set_result(harness)
+        async with self._harness:
+            await self._harness.gateway()
+            ready.set()
             await self._closing.wait()
 
     async def close(self) -> None:
         self._closing.set()
-        if self._opened:
+        if self._serving:
             await asyncio.wait([self._serving])
 
     async def check_servers(self, servers: Sequence[Server], task: Path) -> dict[str, Readiness]:
