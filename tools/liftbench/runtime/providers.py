@@ -244,7 +244,7 @@ class _Remote(Provider):
     def versions(self) -> dict[str, str]:
         from importlib.metadata import distributions
 
-        return {self.name: found.version for found in distributions(name=self.name)}
+        return {found.name: found.version for found in distributions(name=self.name)}
 
     def start_service(
         self, sidecar: Sidecar, source: Source, locked_bases: Bases

@@ -162,7 +162,12 @@ async def end(process: asyncio.subprocess.Process) -> None:
 @contextmanager
 def variable_flags(values: Mapping[str, str]) -> Iterator[tuple[list[str], IO[bytes]]]:
     """Flags that set a container's variables, and the standard input that keeps secrets among them out of `ps`."""
-    lines = {key: value for key, value in values.items() if value.isprintable() and len(value) < _LONGEST_VALUE}
+    # The client's own proxies would win over any in a file.
+    lines = {
+        key: value
+        for key, value in values.items()
+        if value.isprintable() and len(value) < _LONGEST_VALUE and key.lower() not in _PROXY_NAMES
+    }
     with tempfile.TemporaryFile() as file:
         file.write("".join(f"{key}={value}\n" for key, value in lines.items()).encode())
         file.seek(0)
