@@ -14,8 +14,8 @@ from tests.support import tiny
 
 from liftbench.runtime.credentials import Key, ModelEndpoint
 from liftbench.runtime.gateway import Gateway
+from liftbench.runtime.mcp.servers import Server
 from liftbench.runtime.scripted import serve
-from liftbench.runtime.servers import Server
 from liftbench.runtime.wiring import MODEL_URL
 
 CALLS = 300

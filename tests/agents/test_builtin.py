@@ -20,9 +20,9 @@ from liftbench.evidence.trial import read_trial
 from liftbench.project import Project
 from liftbench.run.harness import Access, Harness, ModelAccess
 from liftbench.run.jobs import JobFolder
+from liftbench.runtime.mcp.servers import Server, as_harbor
 from liftbench.runtime.providers import default_provider
 from liftbench.runtime.scripted import running
-from liftbench.runtime.servers import Server, as_harbor
 
 
 @dataclass

@@ -12,7 +12,7 @@ from tests.support.lab import Lab, write
 from liftbench.datasets.discover import select
 from liftbench.errors import InputError
 from liftbench.project import Project
-from liftbench.run.skill import Skill
+from liftbench.run.planning.skill import Skill
 
 SUM = {"name": "sum", "prompt": "Add 2 and 3.", "answer": 5}
 

@@ -8,8 +8,8 @@ import pytest
 from tests.cases.desk import DONE, JUDGE, RUBRIC, Desk, ruling, skill
 from tests.support.lab import write
 
-from liftbench.case import Criterion
-from liftbench.grading import Ruling
+from liftbench.records.case import Criterion
+from liftbench.records.grading import Ruling
 from liftbench.run.cases.judge import scored
 
 UNIT = {"name": "notes", "kind": "unit", "prompt": "Write the notes.", "rubric": RUBRIC, "answer": "v2"}

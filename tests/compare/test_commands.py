@@ -14,7 +14,7 @@ from liftbench.evidence.trajectory import read_trajectory
 from liftbench.files import digest_file
 from liftbench.records import JOB_RECORD
 from liftbench.report.terminal import render
-from liftbench.run.skill import Skill
+from liftbench.run.planning.skill import Skill
 
 CONTROL, TREATMENT = JOBS / "codex-control", JOBS / "codex-treatment"
 ONE = {"a": [1]}

@@ -14,8 +14,8 @@ from liftbench.evidence.job import Declaration, normalize
 from liftbench.evidence.traces.trace import MAX_TRACE_BYTES
 from liftbench.evidence.trajectory import read_trajectory
 from liftbench.evidence.trial import read_trial
-from liftbench.exchanges import Header, McpExchange, ModelExchange
 from liftbench.records import GATEWAY_RECORD, RoutingRules, TaskRecord
+from liftbench.records.exchanges import Header, McpExchange, ModelExchange
 from liftbench.report.terminal import render
 
 

@@ -5,7 +5,7 @@ from tests.conformance.bench import DOCKERFILE, eventually, sh, sleepers, unique
 
 from liftbench.errors import LiftbenchError
 from liftbench.runtime.embedded.keeper.identity import has_other_users
-from liftbench.runtime.limits import MAX_OUTPUT_BYTES
+from liftbench.runtime.sandbox.limits import MAX_OUTPUT_BYTES
 
 
 def printed(result):

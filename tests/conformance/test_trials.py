@@ -2,7 +2,7 @@ import pytest
 from tests.conformance.bench import BASE, DOCKERFILE, PAYS_FOR_42, record_of, sh, sleepers, unique_seconds
 
 from liftbench.runtime import programs
-from liftbench.runtime.transfers import MAX_DOWNLOAD_BYTES
+from liftbench.runtime.sandbox.transfers import MAX_DOWNLOAD_BYTES
 
 SOLVE = "echo 42 > /app/answer"
 BUNDLED = {"tests/Dockerfile": DOCKERFILE + "COPY test.sh /tests/\n"}

@@ -11,7 +11,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from liftbench.runtime.link import CHUNK, WINDOW, far_end_command, near_end
+from liftbench.runtime.network.link import CHUNK, WINDOW, far_end_command, near_end
 
 
 @asynccontextmanager

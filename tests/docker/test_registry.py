@@ -15,7 +15,7 @@ from tests.docker.engine import docker
 from tests.docker.projects import committed_project
 
 from liftbench.project import Project
-from liftbench.runtime.identity import resolve_sidecar
+from liftbench.runtime.images.identity import resolve_sidecar
 from liftbench.runtime.providers import PROVIDERS
 
 pytestmark = pytest.mark.extended

@@ -15,7 +15,7 @@ from tests.support.lab import Lab
 
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.runtime.docker.bases import locked_base
-from liftbench.runtime.link import upgrade
+from liftbench.runtime.network.link import upgrade
 from liftbench.runtime.providers import PROVIDERS, _Remote
 from liftbench.runtime.remote import tunnel
 from liftbench.runtime.remote.tunnel import COMMAND, PORT, URL, Tunnel, open_tunnel

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liftbench.errors import InputError
-from liftbench.exchanges import Header, McpExchange, read_exchanges
+from liftbench.records.exchanges import Header, McpExchange, read_exchanges
 from liftbench.runtime.gateway.bodies import clip, events
 from liftbench.runtime.gateway.replies import READERS
 from liftbench.runtime.gateway.requests import beyond_inference, offered_tools

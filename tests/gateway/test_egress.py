@@ -14,12 +14,20 @@ from tests.support import tiny
 from tests.support.proxies import PASSWORD, operator_proxy, resolver
 
 from liftbench.errors import InputError
-from liftbench.runtime import egress
 from liftbench.runtime.credentials import Key, ModelEndpoint
-from liftbench.runtime.destinations import CLOSED, PUBLIC, Policy, Proxy, off_limits, own_addresses, parse_address
 from liftbench.runtime.gateway import Gateway
+from liftbench.runtime.mcp.servers import Server
+from liftbench.runtime.network import egress
+from liftbench.runtime.network.destinations import (
+    CLOSED,
+    PUBLIC,
+    Policy,
+    Proxy,
+    off_limits,
+    own_addresses,
+    parse_address,
+)
 from liftbench.runtime.scripted import serve
-from liftbench.runtime.servers import Server
 from liftbench.runtime.wiring import MODEL_URL
 
 ELSEWHERE = "127.0.0.2"

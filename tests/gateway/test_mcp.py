@@ -7,13 +7,13 @@ from tests.gateway.doors import closed_port, http_client, mcp_client, recorded, 
 from tests.support import tiny
 
 from liftbench.errors import InfrastructureError, InputError
-from liftbench.exchanges import read_exchanges
 from liftbench.records import GATEWAY_RECORD
+from liftbench.records.exchanges import read_exchanges
 from liftbench.runtime.credentials import ModelEndpoint
 from liftbench.runtime.gateway import Gateway
 from liftbench.runtime.gateway import session as sessions
+from liftbench.runtime.mcp.servers import Server
 from liftbench.runtime.scripted import serve
-from liftbench.runtime.servers import Server
 from liftbench.runtime.wiring import MODEL_URL
 
 TOKEN = "planted-token-0123456789"

@@ -8,8 +8,8 @@ from aiohttp import web
 from tests.gateway.doors import closed_port, http_client, never, recorded, serving
 
 from liftbench.errors import InfrastructureError, InputError
-from liftbench.exchanges import ToolCall
 from liftbench.records import GATEWAY_RECORD, Limits, Price, Usage
+from liftbench.records.exchanges import ToolCall
 from liftbench.runtime.credentials import Key, ModelEndpoint
 from liftbench.runtime.gateway.model import FINAL
 from liftbench.runtime.gateway.provider import PATHS

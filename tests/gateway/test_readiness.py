@@ -13,13 +13,13 @@ from tests.support import jacobian, tiny
 
 from liftbench.project import Sidecar
 from liftbench.records import RoutingRules
-from liftbench.run.spec import load_spec, treatment_servers
+from liftbench.run.planning.spec import load_spec, treatment_servers
 from liftbench.runtime.embedded import EmbeddedEnvironment
 from liftbench.runtime.gateway import Gateway
-from liftbench.runtime.mcp_client import over_stdio
-from liftbench.runtime.pipe import open_pipe
-from liftbench.runtime.readiness import check
-from liftbench.runtime.servers import Probe, Server, as_harbor
+from liftbench.runtime.mcp.client import over_stdio
+from liftbench.runtime.mcp.readiness import check
+from liftbench.runtime.mcp.servers import Probe, Server, as_harbor
+from liftbench.runtime.network.pipe import open_pipe
 from liftbench.runtime.wiring import WIRING, Wiring
 from liftbench.vocabulary import Infrastructure
 

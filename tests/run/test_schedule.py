@@ -9,9 +9,9 @@ from tests.run.simulation import Simulated, design, early_stopping_run
 
 from liftbench.compare.looks import plan_looks
 from liftbench.records import Limits, Usage
-from liftbench.run import schedule
-from liftbench.run.allowance import Allowance
-from liftbench.run.schedule import Attempt, Scheduler
+from liftbench.run.batch import schedule
+from liftbench.run.batch.allowance import Allowance
+from liftbench.run.batch.schedule import Attempt, Scheduler
 from liftbench.vocabulary import Verdict
 
 

@@ -13,9 +13,9 @@ import pytest
 from tests.conformance.bench import LOCKED, record_of, sh, write
 
 from liftbench.errors import InfrastructureError
-from liftbench.runtime import transfers
 from liftbench.runtime.images.bases import base_rootfs
 from liftbench.runtime.images.store import obtain
+from liftbench.runtime.sandbox import transfers
 
 pytestmark = pytest.mark.extended
 OCI = "application/vnd.oci.image"

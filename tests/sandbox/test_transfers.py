@@ -6,8 +6,8 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liftbench.runtime.limits import Output
-from liftbench.runtime.transfers import unpack_folder
+from liftbench.runtime.sandbox.limits import Output
+from liftbench.runtime.sandbox.transfers import unpack_folder
 
 paths = st.lists(st.sampled_from(["a", "b", "..", ".", "", "secret"]), min_size=1, max_size=3).map("/".join)
 kinds = st.sampled_from([tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE])

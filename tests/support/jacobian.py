@@ -11,7 +11,7 @@ from mcp import Client
 
 from liftbench.project import Project
 from liftbench.runtime.embedded.service import start_service
-from liftbench.runtime.mcp_client import over_socket
+from liftbench.runtime.mcp.client import over_socket
 
 PROJECT = Project.find(Path(__file__).parent)
 

@@ -12,11 +12,11 @@ from harbor.models.agent.context import AgentContext
 
 from liftbench import __version__
 from liftbench.agent.setup import ONE_SHOT
+from liftbench.agent.single_call import Question, ask
 from liftbench.datasets.cases.places import SKILL_FILE
 from liftbench.errors import InfrastructureError
 from liftbench.files import read_text, write_atomic
-from liftbench.runtime.no_sandbox import NoSandbox
-from liftbench.runtime.single_call import Question, ask
+from liftbench.runtime.sandbox.no_sandbox import NoSandbox
 from liftbench.runtime.wiring import WIRING
 from liftbench.vocabulary import Wire
 

@@ -12,7 +12,7 @@ from liftbench.cli.sandboxes import concurrency_option, locked_base_option, prov
 from liftbench.project import Project
 from liftbench.run import heldout
 from liftbench.run.heldout import Bundle
-from liftbench.run.plan import make_plan
+from liftbench.run.planning.plan import make_plan
 from liftbench.words import counted
 
 _MANIFEST = click.argument("manifest", type=PATH)

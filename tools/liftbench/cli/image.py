@@ -7,7 +7,7 @@ import click
 from liftbench.cli.output import Output, reports
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.project import Project
-from liftbench.runtime.identity import declared_sidecar, publish_sidecar, resolve_sidecar
+from liftbench.runtime.images.identity import declared_sidecar, publish_sidecar, resolve_sidecar
 from liftbench.runtime.providers import find_provider
 from liftbench.variables import Variables
 

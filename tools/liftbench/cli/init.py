@@ -7,9 +7,9 @@ import click
 
 from liftbench.cli.output import Output, reports
 from liftbench.project import Project
-from liftbench.run.plan import Choices, make_plan
-from liftbench.run.preview import preview, render
-from liftbench.run.spec import load_spec
+from liftbench.run.planning.plan import Choices, make_plan
+from liftbench.run.planning.preview import preview, render
+from liftbench.run.planning.spec import load_spec
 from liftbench.scaffold import SPEC, create_project
 
 

@@ -12,7 +12,7 @@ from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import parse
 from liftbench.project import Project
 from liftbench.records import JudgeRecord, Limits
-from liftbench.run.spec import load_prices, price_of
+from liftbench.run.planning.spec import load_prices, price_of
 from liftbench.words import counted
 
 
@@ -34,8 +34,8 @@ def command(
     **caps: float | None,
 ) -> None:
     """Grade the rubrics of finished jobs again, by default with the judge that they had. Name both arms."""
+    from liftbench.run.batch.interrupts import run_interruptibly
     from liftbench.run.cases.regrade import JudgedJob, regrade
-    from liftbench.run.interrupts import run_interruptibly
 
     limits = parse(Limits, caps, "the flags")
     found = [JudgedJob.at(job) for job in dict.fromkeys(map(Path.resolve, jobs))]

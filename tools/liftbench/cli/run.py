@@ -19,11 +19,11 @@ from liftbench.datasets.discover import split_names
 from liftbench.errors import InputError
 from liftbench.project import Project
 from liftbench.records import Limits
-from liftbench.run.batch import LATEST, Batch
-from liftbench.run.plan import Choices, Plan, make_plan
-from liftbench.run.preview import preview, render
-from liftbench.run.request import Request
-from liftbench.run.spec import RunSettings, Spec, overridden
+from liftbench.run.batch.folder import LATEST, Batch
+from liftbench.run.planning.plan import Choices, Plan, make_plan
+from liftbench.run.planning.preview import preview, render
+from liftbench.run.planning.request import Request
+from liftbench.run.planning.spec import RunSettings, Spec, overridden
 from liftbench.vocabulary import Role
 
 PATH = click.Path(path_type=Path)
@@ -150,8 +150,8 @@ def plan_or_execute(
         output.report(shown, lambda: f"{render(shown)}\n\n{spend}")
         return
 
-    from liftbench.run.execute import Afterwards, execute
-    from liftbench.run.experiment import Execution
+    from liftbench.run.batch.execute import Afterwards, execute
+    from liftbench.run.batch.experiment import Execution
 
     uploader = flags["upload"].uploader(plan.variables) if flags["report"] else None
     resume = flags["resume"]

@@ -8,7 +8,7 @@ from liftbench.compare import statistics
 from liftbench.compare.drift import by_task
 from liftbench.compare.model import Arms, CriterionRow, Gradings, Measure, Rate, Tally, TriggerRow, Triggers
 from liftbench.evidence.model import Evidence, Trial
-from liftbench.grading import NO_JUDGE, CaseResult
+from liftbench.records.grading import NO_JUDGE, CaseResult
 from liftbench.vocabulary import Aspect, Role, Trigger
 
 type _Score = Callable[[CaseResult], bool | None]

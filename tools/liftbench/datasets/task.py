@@ -12,7 +12,6 @@ from typing import Any, Literal, Self
 import tomli_w
 from pydantic import ConfigDict, Field, StrictBool
 
-from liftbench.case import Case
 from liftbench.datasets.cases.compiler import Compiled, compile_folder
 from liftbench.datasets.cases.places import is_skill
 from liftbench.datasets.content import File, Files, digest_files, digest_folder, read_folder, write_files
@@ -21,6 +20,7 @@ from liftbench.errors import InputError
 from liftbench.files import Model, digest_value, parse, read_toml
 from liftbench.project import Sidecar
 from liftbench.records import TaskRecord
+from liftbench.records.case import Case
 from liftbench.runtime import cache
 from liftbench.vocabulary import TaskKind
 

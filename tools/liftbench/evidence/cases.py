@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from liftbench.evidence.sources import Sources
-from liftbench.grading import GRADING_RECORD, NOT_GRADED, CaseResult, Grading
+from liftbench.records.grading import GRADING_RECORD, NOT_GRADED, CaseResult, Grading
 
 
 def read_grade(sources: Sources) -> tuple[dict[str, Any], str | None]:

@@ -6,8 +6,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from liftbench.files import Model
-from liftbench.grading import CaseResult
 from liftbench.records import Condition, GitState, Limits, Look, ServerRecord, SkillRecord, TaskRecord
+from liftbench.records.grading import CaseResult
 from liftbench.vocabulary import Grade, Limit, Outcome, Routing
 
 type Fields = dict[str, str]

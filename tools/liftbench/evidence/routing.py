@@ -35,7 +35,7 @@ def read_wire(sources: Sources) -> Wire | None:
 
 
 def _parse_wire(data: bytes) -> Wire | None:
-    # The lines are the models in `liftbench.exchanges`, read plainly: building those would slow every start.
+    # The lines are the models in `liftbench.records.exchanges`, read plainly: building those would slow every start.
     header, *lines = events(data)
     if header["kind"] != "header" or header["schema_version"] != 1:
         return None

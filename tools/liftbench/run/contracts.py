@@ -16,8 +16,8 @@ from liftbench.datasets.task import MANIFEST, Dataset, Task
 from liftbench.errors import InputError, LiftbenchError, suggestion
 from liftbench.files import Model, parse, read_text
 from liftbench.project import Project
-from liftbench.run.spec import check_specs
-from liftbench.runtime.servers import read_mcp_config
+from liftbench.run.planning.spec import check_specs
+from liftbench.runtime.mcp.servers import read_mcp_config
 from liftbench.words import counted
 
 

@@ -12,9 +12,9 @@ from liftbench.evidence.sources import MALFORMED, Sources
 from liftbench.files import read_json, read_text
 from liftbench.project import Project
 from liftbench.records import Condition, JobRecord, RoutingRules
-from liftbench.run.skill import Skill
-from liftbench.run.spec import load_spec
-from liftbench.runtime_snapshot import check_snapshot, read_snapshot
+from liftbench.records.runtime_snapshot import check_snapshot, read_snapshot
+from liftbench.run.planning.skill import Skill
+from liftbench.run.planning.spec import load_spec
 from liftbench.vocabulary import Role
 
 

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from liftbench.project import Project, cache_dir
-from liftbench.run.plan import Choices, make_plan
-from liftbench.run.spec import check_specs, load_spec, overridden
+from liftbench.run.planning.plan import Choices, make_plan
+from liftbench.run.planning.spec import check_specs, load_spec, overridden
 from liftbench.runtime.providers import find_provider
 from liftbench.variables import Variables
 
@@ -27,7 +27,7 @@ def examine(project: Project, provider_name: str | None, spec_path: Path | None)
         found["results folder"] = _unusable(project.results_dir, "set `results` in liftbench.toml to another folder")
         found["specs"] = check_specs(project)
     if spec:
-        from liftbench.run import preflight
+        from liftbench.run.batch import preflight
 
         plan = make_plan(project, spec, spec_path, Choices())
         lacking = preflight.problems_of(preflight.refuse_unusable, plan) or preflight.problems(plan)

@@ -18,15 +18,15 @@ from harbor.trial.hooks import TrialEvent, TrialHookEvent
 from harbor.trial.trial import Trial
 
 from liftbench.agent.setup import LOCAL_MODEL
-from liftbench.case import WORKSPACE
 from liftbench.datasets.content import Files, write_files
 from liftbench.project import Project, Sidecar
 from liftbench.records import Limits, Price, Readiness, Usage
+from liftbench.records.case import WORKSPACE
 from liftbench.run.cases.watch import Watch, Watcher
 from liftbench.run.concurrency import cores
 from liftbench.runtime.credentials import ModelEndpoint, model_endpoint
+from liftbench.runtime.mcp.servers import Server
 from liftbench.runtime.providers import Provider, Service, Source
-from liftbench.runtime.servers import Server
 from liftbench.runtime.wiring import WIRING, Door, Wiring
 from liftbench.vocabulary import Limit, Wire
 
@@ -149,7 +149,7 @@ class Harness:
 
     async def check_servers(self, servers: Sequence[Server], task: Path) -> dict[str, Readiness]:
         """Reach each server as an agent would, from inside a sandbox of that task."""
-        from liftbench.runtime import readiness
+        from liftbench.runtime.mcp import readiness
 
         gateway = await self.gateway()
         checks = (readiness.check(server, gateway, partial(self._idle_sandbox, task)) for server in servers)

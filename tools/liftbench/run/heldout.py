@@ -11,9 +11,9 @@ from liftbench.datasets.task import Dataset
 from liftbench.errors import CheckFailed, InputError
 from liftbench.files import Model, digest_value, parse, read_json, write_atomic, write_model
 from liftbench.project import Project
-from liftbench.run.plan import UNSET_MODEL, Choices, Plan
-from liftbench.run.skill import Skill
-from liftbench.run.spec import Spec, load_spec, treatment_servers
+from liftbench.run.planning.plan import UNSET_MODEL, Choices, Plan
+from liftbench.run.planning.skill import Skill
+from liftbench.run.planning.spec import Spec, load_spec, treatment_servers
 from liftbench.words import counted
 
 MANIFEST_FILE = "heldout.json"
@@ -138,7 +138,7 @@ def render_jobs(plan: Plan) -> list[Path]:
     from harbor.models.trial.config import AgentConfig
 
     from liftbench.agent.setup import PreparedAgent, prepare
-    from liftbench.run.facts import Facts
+    from liftbench.run.batch.facts import Facts
 
     facts, paths = Facts(plan, "rendered"), []
     for study in plan.studies:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import read_json
-from liftbench.runtime.destinations import means_loopback
-from liftbench.runtime.servers import is_web_url
+from liftbench.runtime.mcp.servers import is_web_url
+from liftbench.runtime.network.destinations import means_loopback
 from liftbench.vocabulary import Wire
 
 if TYPE_CHECKING:

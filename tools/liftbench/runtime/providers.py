@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from liftbench.errors import InfrastructureError, InputError, suggestion
 from liftbench.project import Sidecar
-from liftbench.runtime import packages
+from liftbench.runtime.images import packages
 from liftbench.runtime.wiring import WIRING
 
 if TYPE_CHECKING:
@@ -259,7 +259,7 @@ class _NoSandbox(Provider):
     """For trials that are one model call. No user chooses it."""
 
     name = "none"
-    import_path = "liftbench.runtime.no_sandbox:NoSandbox"
+    import_path = "liftbench.runtime.sandbox.no_sandbox:NoSandbox"
 
     def environment(self, locked_bases: Bases, *, gateway: bool = False, **fields: Any) -> "EnvironmentConfig":
         return super().environment({}).model_copy(update={"kwargs": {}})

@@ -18,8 +18,8 @@ from liftbench.datasets.task import Dataset
 from liftbench.errors import InputError
 from liftbench.files import read_text, write_atomic
 from liftbench.project import SETTINGS_FILE, SHIPPED_BASE
-from liftbench.run.skill import Skill
-from liftbench.runtime.servers import read_mcp_config
+from liftbench.run.planning.skill import Skill
+from liftbench.runtime.mcp.servers import read_mcp_config
 
 SPEC = Path("jobs/experiment.toml")
 DATASET = "examples"

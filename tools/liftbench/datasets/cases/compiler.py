@@ -8,13 +8,13 @@ from typing import Any
 
 import tomli_w
 
-from liftbench.case import WORKSPACE, Case, ExpectedFile
 from liftbench.datasets.cases.evals_json import read_evals
 from liftbench.datasets.cases.places import case_files, hooks_file, is_skill
 from liftbench.datasets.cases.written import Written, read_cases
 from liftbench.datasets.content import File, Files, read_folder
 from liftbench.errors import InputError
 from liftbench.files import digest_file
+from liftbench.records.case import WORKSPACE, Case, ExpectedFile
 from liftbench.vocabulary import TaskKind
 
 BASE = "docker.io/library/python:3.12-slim"

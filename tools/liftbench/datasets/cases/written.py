@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, StringConstraints, model_validator
 
-from liftbench.case import Criterion, ExpectedFile
 from liftbench.errors import InputError
 from liftbench.files import Model, parse, read_toml
+from liftbench.records.case import Criterion, ExpectedFile
 from liftbench.vocabulary import Aspect
 
 MAX_CASES = 20_000

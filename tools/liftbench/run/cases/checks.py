@@ -5,11 +5,11 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from liftbench.case import Case
 from liftbench.evidence.model import Trial
 from liftbench.evidence.redaction import excerpt
 from liftbench.evidence.traces.trace import Call, Trace
-from liftbench.grading import Check
+from liftbench.records.case import Case
+from liftbench.records.grading import Check
 from liftbench.run.cases.watch import squeezed
 
 _DRESSING = " \t*_`\"'."

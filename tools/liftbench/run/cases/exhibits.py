@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from liftbench.case import WORKSPACE, CaseRecord
+from liftbench.agent.single_call import Image
 from liftbench.datasets.content import LITTER
 from liftbench.evidence.redaction import excerpt
 from liftbench.evidence.trajectory import Trajectory
 from liftbench.files import digest_file
-from liftbench.runtime.single_call import Image
+from liftbench.records.case import WORKSPACE, CaseRecord
 
 ARTIFACTS = f"artifacts{WORKSPACE}"
 MOST_FILES = 200

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
-from liftbench.case import CASE_RECORD, WORKSPACE, Case, CaseRecord
 from liftbench.errors import LiftbenchError
 from liftbench.evidence.model import Trial
 from liftbench.evidence.sources import Sources
@@ -12,8 +11,18 @@ from liftbench.evidence.traces import read_trace
 from liftbench.evidence.trajectory import read_trajectory
 from liftbench.evidence.trial import JobContext, observe_trial
 from liftbench.files import parse, read_json, write_model
-from liftbench.grading import GRADING_RECORD, NO_JUDGE, NOT_GRADED, CaseResult, Check, Grading, Marks, ModelGrade
 from liftbench.records import TRIAL_RECORD, TrialRecord, Usage
+from liftbench.records.case import CASE_RECORD, WORKSPACE, Case, CaseRecord
+from liftbench.records.grading import (
+    GRADING_RECORD,
+    NO_JUDGE,
+    NOT_GRADED,
+    CaseResult,
+    Check,
+    Grading,
+    Marks,
+    ModelGrade,
+)
 from liftbench.run.cases import exhibits
 from liftbench.run.cases.checks import outcome_checks, process_checks, read_answer_key
 from liftbench.run.cases.judge import Judge

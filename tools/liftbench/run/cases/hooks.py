@@ -14,12 +14,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from liftbench.case import Case
 from liftbench.datasets.content import Files, read_folder, write_files
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.evidence.redaction import excerpt
 from liftbench.files import read_text
-from liftbench.grading import Check
+from liftbench.records.case import Case
+from liftbench.records.grading import Check
 from liftbench.run.cases.exhibits import ARTIFACTS
 
 SETUP, TEARDOWN = "setup", "teardown"

@@ -10,15 +10,15 @@ from typing import Any
 
 from pydantic import BaseModel, StrictBool, ValidationError
 
-from liftbench.case import Criterion
+from liftbench.agent.single_call import Question, ask, request
 from liftbench.errors import InfrastructureError
 from liftbench.evidence.redaction import excerpt
 from liftbench.files import digest_bytes, digest_value, write_atomic
-from liftbench.grading import ModelGrade, Ruling
 from liftbench.records import JudgeRecord, Usage
+from liftbench.records.case import Criterion
+from liftbench.records.grading import ModelGrade, Ruling
 from liftbench.run.cases.exhibits import Exhibit, labelled
 from liftbench.run.harness import Harness, ModelAccess
-from liftbench.runtime.single_call import Question, ask, request
 
 GRADES = ".grades"
 SECONDS = 300

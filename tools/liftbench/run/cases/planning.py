@@ -9,8 +9,8 @@ from liftbench.datasets.task import Task
 from liftbench.errors import InputError, suggestion
 from liftbench.project import Project
 from liftbench.records import JudgeRecord, Price
-from liftbench.run.spec import ExpectedTokens, Spec, price_of
-from liftbench.run.study import Arm
+from liftbench.run.planning.spec import ExpectedTokens, Spec, price_of
+from liftbench.run.planning.study import Arm
 from liftbench.vocabulary import Aspect, TaskKind
 
 JUDGE_TOKENS = ExpectedTokens.model_construct(input=6_000, output=600)

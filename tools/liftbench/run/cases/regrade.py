@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from liftbench.case import CASE_RECORD, Case
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.evidence.job import read_record
 from liftbench.evidence.sources import Sources
 from liftbench.files import write_model
-from liftbench.grading import NOT_GRADED, Check, Grading
 from liftbench.project import Project
 from liftbench.records import JOB_RECORD, TRIAL_RECORD, JobRecord, JudgeRecord, Limits, Usage
+from liftbench.records.case import CASE_RECORD, Case
+from liftbench.records.grading import NOT_GRADED, Check, Grading
 from liftbench.run.cases.grader import grade_trial, keep, read_case, read_grading
 from liftbench.run.cases.judge import Judge
 from liftbench.run.harness import Harness

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from harbor.models.trial.config import TrialConfig
 
-from liftbench.case import CASE_RECORD, Case, CaseRecord
 from liftbench.datasets.cases.compiler import Compiled
 from liftbench.datasets.cases.places import hooks_file
 from liftbench.files import write_model
 from liftbench.records import Usage
+from liftbench.records.case import CASE_RECORD, Case, CaseRecord
 from liftbench.run.cases.grader import grade_trial, keep
 from liftbench.run.cases.hooks import Hooks
 from liftbench.run.cases.judge import Judge
 from liftbench.run.cases.watch import Watch, telling_lines
 from liftbench.run.harness import Access, Machines, Seen
-from liftbench.run.study import Arm
+from liftbench.run.planning.study import Arm
 from liftbench.vocabulary import TaskKind
 
 

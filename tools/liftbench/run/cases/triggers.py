@@ -1,8 +1,8 @@
 """What a routing trial shows. Choosing nothing counts only where the agent was seen to have the choice."""
 
-from liftbench.case import CaseRecord
 from liftbench.evidence.model import Trial
-from liftbench.grading import CaseResult, Grading
+from liftbench.records.case import CaseRecord
+from liftbench.records.grading import CaseResult, Grading
 from liftbench.vocabulary import Trigger
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from liftbench.evidence.traces.trace import plain_name
-from liftbench.exchanges import Exchange, McpExchange, ModelExchange
+from liftbench.records.exchanges import Exchange, McpExchange, ModelExchange
 
 _TELLING_LENGTH = 24
 

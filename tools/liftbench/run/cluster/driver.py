@@ -20,8 +20,8 @@ from liftbench.records import Readiness
 from liftbench.run.cluster.node import Node, Orders, versions
 from liftbench.run.cluster.parcels import Parcel, parcel
 from liftbench.run.harness import Access, Harness, ModelAccess, Seen
-from liftbench.runtime import transfers
-from liftbench.runtime.servers import Server
+from liftbench.runtime.mcp.servers import Server
+from liftbench.runtime.sandbox import transfers
 from liftbench.vocabulary import Infrastructure
 
 SHARE_SECONDS = 0.25

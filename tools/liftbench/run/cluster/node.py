@@ -16,14 +16,14 @@ from liftbench import __version__
 from liftbench.agent.setup import AgentChoice, prepare
 from liftbench.project import Project, Settings, cache_dir
 from liftbench.records import Limits, Readiness
+from liftbench.run.batch.facts import Facts
+from liftbench.run.batch.preflight import operator_proxy
 from liftbench.run.cluster.parcels import Parcel, packed, relocated
 from liftbench.run.concurrency import resolve_concurrency
-from liftbench.run.facts import Facts
 from liftbench.run.harness import Access, Harness, ModelAccess, Seen
-from liftbench.run.preflight import operator_proxy
-from liftbench.run.spec import Treatment
+from liftbench.run.planning.spec import Treatment
+from liftbench.runtime.mcp.servers import Server
 from liftbench.runtime.providers import Source, find_provider
-from liftbench.runtime.servers import Server
 from liftbench.variables import Variables
 
 _RECORDS_WITH_PATHS = ("config.json", "lock.json", "result.json")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from liftbench.datasets.content import digest_folder
 from liftbench.files import digest_file, digest_value
 from liftbench.runtime import cache as store
-from liftbench.runtime import transfers
+from liftbench.runtime.sandbox import transfers
 
 _KIND = "parcels"
 

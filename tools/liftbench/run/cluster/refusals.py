@@ -4,8 +4,8 @@ from importlib.util import find_spec
 from urllib.parse import parse_qsl, urlsplit
 
 from liftbench.errors import InputError
-from liftbench.run.plan import Plan
-from liftbench.runtime.servers import SENSITIVE, VARIABLE
+from liftbench.run.planning.plan import Plan
+from liftbench.runtime.mcp.servers import SENSITIVE, VARIABLE
 
 
 def refuse_unshippable(plan: Plan) -> None:

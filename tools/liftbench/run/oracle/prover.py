@@ -13,7 +13,6 @@ from harbor.models.trial.artifact_manifest import ArtifactManifest
 from harbor.models.trial.config import AgentConfig, TaskConfig
 from harbor.models.trial.result import TrialResult
 
-from liftbench.case import WORKSPACE
 from liftbench.datasets.checks import findings_of
 from liftbench.datasets.checks.finding import errors_in
 from liftbench.datasets.checks.harbor_lint import harbor_config
@@ -23,6 +22,7 @@ from liftbench.datasets.task import Task
 from liftbench.evidence.outcome import AGENT_ERRORS, checked_rewards
 from liftbench.evidence.sources import Sources
 from liftbench.files import digest_file
+from liftbench.records.case import WORKSPACE
 from liftbench.report.wording import plain
 from liftbench.run.harness import Access, Harness
 from liftbench.run.jobs import JobFolder

@@ -58,9 +58,9 @@ class Session:
         """`run`, on a harness of its own."""
         if not self.pending:
             return
+        from liftbench.run.batch.interrupts import run_interruptibly
         from liftbench.run.concurrency import resolve_concurrency
         from liftbench.run.harness import Harness
-        from liftbench.run.interrupts import run_interruptibly
 
         ledger, at_once = self.ledger, resolve_concurrency(concurrency or "auto")
         harness = Harness(

@@ -7,9 +7,10 @@ from pathlib import Path
 from filelock import AsyncFileLock
 
 from liftbench.files import digest_value
-from liftbench.runtime import cache, transfers
+from liftbench.runtime import cache
 from liftbench.runtime.docker.engine import docker, engine
 from liftbench.runtime.images.bases import BASE_COMMAND, BASE_ENV, base_name, base_rootfs
+from liftbench.runtime.sandbox import transfers
 
 # No registry answers to this name, so a missing image can never be replaced by a stranger's.
 REPOSITORY = "liftbench.invalid/image"

@@ -14,9 +14,9 @@ from harbor.models.task.config import EnvironmentConfig, NetworkMode
 from harbor.utils.env import resolve_env_vars
 
 from liftbench.errors import InfrastructureError, InputError, LiftbenchError
-from liftbench.runtime.definitions import read_task
 from liftbench.runtime.docker.engine import docker_now, engine
 from liftbench.runtime.docker.images import Build
+from liftbench.runtime.sandbox.definitions import read_task
 
 RESET = "!reset null"
 # Docker refuses each of these in a container that shares another's network.

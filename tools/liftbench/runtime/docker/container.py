@@ -10,8 +10,8 @@ from typing import IO
 
 from liftbench.errors import InfrastructureError
 from liftbench.runtime.docker.engine import ANSWER_SECONDS, docker, run_attached, variable_flags
-from liftbench.runtime.limits import Output
-from liftbench.runtime.marks import Marks
+from liftbench.runtime.sandbox.limits import Output
+from liftbench.runtime.sandbox.marks import Marks
 
 _MEMORY_EVENTS = "cat /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; :"
 _ENGINE_FAILED = re.compile(

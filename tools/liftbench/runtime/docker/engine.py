@@ -15,7 +15,7 @@ from typing import IO
 
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import digest_value
-from liftbench.runtime.limits import Output
+from liftbench.runtime.sandbox.limits import Output
 
 BUILD_MODE = "HARBOR_ORACLE_DOCKER_BUILD_MODE"
 ANSWER_SECONDS = 30

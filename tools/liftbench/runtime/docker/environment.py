@@ -19,8 +19,6 @@ from harbor.models.task.config import NetworkMode, NetworkPolicy
 
 from liftbench.errors import InfrastructureError
 from liftbench.records import SandboxRecord
-from liftbench.runtime import transfers
-from liftbench.runtime.destinations import CLOSED
 from liftbench.runtime.docker import lifecycle
 from liftbench.runtime.docker.compose import RESET, SHARED_NETWORK, Composition
 from liftbench.runtime.docker.container import Container
@@ -28,8 +26,10 @@ from liftbench.runtime.docker.engine import docker, engine, flags, problems, wit
 from liftbench.runtime.docker.images import Image, obtain
 from liftbench.runtime.docker.network import Network
 from liftbench.runtime.embedded.network import ca_binds
-from liftbench.runtime.environment import SandboxEnvironment, SandboxOptions, egress_policy
-from liftbench.runtime.owners import scratch_folder
+from liftbench.runtime.network.destinations import CLOSED
+from liftbench.runtime.sandbox import transfers
+from liftbench.runtime.sandbox.environment import SandboxEnvironment, SandboxOptions, egress_policy
+from liftbench.runtime.sandbox.owners import scratch_folder
 from liftbench.runtime.wiring import VERIFIER_RECORDS
 
 # As the first process, a shell that waits collects orphans, and no command can end it.

@@ -15,15 +15,15 @@ from liftbench.datasets.content import digest_files, read_folder, write_files
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import digest_file, digest_value, read_text
 from liftbench.runtime import programs
-from liftbench.runtime.destinations import PUBLIC
 from liftbench.runtime.docker.bases import ensure_image, import_files, locked_base
 from liftbench.runtime.docker.engine import builder, docker, flags, run_builder, without_client_proxies
 from liftbench.runtime.docker.recipe import adapt, runs_commands
 from liftbench.runtime.docker.relay import open_proxy, open_relay
-from liftbench.runtime.egress import proxy_variables
 from liftbench.runtime.embedded.network import CA_BUNDLE, PROXY_PORT, ca_binds, ca_variables
 from liftbench.runtime.images import dockerfile
 from liftbench.runtime.images.image import build_digest
+from liftbench.runtime.network.destinations import PUBLIC
+from liftbench.runtime.network.egress import proxy_variables
 
 _pulled: dict[tuple[str, bool], "Image"] = {}
 

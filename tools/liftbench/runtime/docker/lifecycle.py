@@ -12,8 +12,8 @@ from typing import Any
 
 from liftbench.errors import InfrastructureError
 from liftbench.runtime.docker.engine import docker, docker_now, engine, variable_flags, without_client_proxies
-from liftbench.runtime.limits import Resources
-from liftbench.runtime.owners import dead_owners, owner
+from liftbench.runtime.sandbox.limits import Resources
+from liftbench.runtime.sandbox.owners import dead_owners, owner
 from liftbench.runtime.wiring import WIRING
 
 OWNER, RUN, KEPT = "liftbench.owner", "liftbench.run", "liftbench.kept"

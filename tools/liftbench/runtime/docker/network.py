@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack
 from harbor.models.task.config import NetworkPolicy
 
 from liftbench.errors import InfrastructureError
-from liftbench.runtime.destinations import CLOSED, PUBLIC, Policy
 from liftbench.runtime.docker.relay import Relay, open_proxy, open_relay
-from liftbench.runtime.egress import Egress, proxy_variables
 from liftbench.runtime.embedded.network import PROXY_PORT, ca_variables
-from liftbench.runtime.environment import egress_policy
+from liftbench.runtime.network.destinations import CLOSED, PUBLIC, Policy
+from liftbench.runtime.network.egress import Egress, proxy_variables
+from liftbench.runtime.sandbox.environment import egress_policy
 from liftbench.runtime.wiring import Door
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from liftbench.errors import InfrastructureError
 from liftbench.files import digest_value
-from liftbench.runtime import cache, packages
+from liftbench.runtime import cache
 from liftbench.runtime.docker.engine import docker, flags, run_builder, without_client_proxies
 from liftbench.runtime.docker.images import inspect, obtain
+from liftbench.runtime.images import packages
 from liftbench.runtime.wiring import WIRING
 
 

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from liftbench.errors import InfrastructureError
-from liftbench.runtime import egress
-from liftbench.runtime.destinations import Policy
 from liftbench.runtime.docker.bases import locked_base
 from liftbench.runtime.docker.engine import ANSWER_SECONDS, end, engine, flags, spawn, without_client_proxies
 from liftbench.runtime.docker.lifecycle import labels, new_name
-from liftbench.runtime.link import Link, far_end_command, near_end
-from liftbench.runtime.owners import scratch_folder
+from liftbench.runtime.network import egress
+from liftbench.runtime.network.destinations import Policy
+from liftbench.runtime.network.link import Link, far_end_command, near_end
+from liftbench.runtime.sandbox.owners import scratch_folder
 from liftbench.runtime.wiring import WIRING
 
 _BASE = "python-3.12"

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from liftbench.errors import InfrastructureError
 from liftbench.project import Sidecar
-from liftbench.runtime.destinations import PUBLIC
 from liftbench.runtime.docker import lifecycle
 from liftbench.runtime.docker.engine import engine, flags, run_attached
 from liftbench.runtime.docker.images import obtain
 from liftbench.runtime.docker.relay import Relay, open_proxy, open_relay
-from liftbench.runtime.egress import proxy_variables
 from liftbench.runtime.embedded.network import PROXY_PORT, ca_binds, ca_variables
-from liftbench.runtime.limits import Output, resources
-from liftbench.runtime.owners import scratch_folder
+from liftbench.runtime.network.destinations import PUBLIC
+from liftbench.runtime.network.egress import proxy_variables
+from liftbench.runtime.sandbox.limits import Output, resources
+from liftbench.runtime.sandbox.owners import scratch_folder
 from liftbench.runtime.wiring import WIRING
 
 _LOG_BYTES = 2**16

@@ -14,15 +14,15 @@ from harbor.models.task.config import NetworkPolicy
 
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.records import SANDBOX_RECORD, SandboxRecord
-from liftbench.runtime.destinations import CLOSED
 from liftbench.runtime.embedded.keeper.messages import Bind
 from liftbench.runtime.embedded.network import Network, ca_binds
 from liftbench.runtime.embedded.sandbox import Sandbox
 from liftbench.runtime.embedded.support import beyond_reach, problems
-from liftbench.runtime.environment import SandboxEnvironment, egress_policy
 from liftbench.runtime.images.image import Image
 from liftbench.runtime.images.store import obtain
-from liftbench.runtime.limits import Output
+from liftbench.runtime.network.destinations import CLOSED
+from liftbench.runtime.sandbox.environment import SandboxEnvironment, egress_policy
+from liftbench.runtime.sandbox.limits import Output
 from liftbench.runtime.wiring import VERIFIER_RECORDS
 
 _IDLE = ("sh", "-c", "sleep infinity")

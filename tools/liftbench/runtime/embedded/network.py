@@ -7,14 +7,14 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from liftbench.runtime.destinations import CLOSED, Policy
 from liftbench.runtime.embedded.keeper.messages import Bind
 from liftbench.runtime.embedded.sandbox import Sandbox
-from liftbench.runtime.owners import scratch_folder
-from liftbench.runtime.relay import dial_unix, relay
+from liftbench.runtime.network.destinations import CLOSED, Policy
+from liftbench.runtime.network.relay import dial_unix, relay
+from liftbench.runtime.sandbox.owners import scratch_folder
 
 if TYPE_CHECKING:
-    from liftbench.runtime.egress import Egress
+    from liftbench.runtime.network.egress import Egress
 
 PROXY_PORT = 8791
 PLACE = "embedded"
@@ -58,7 +58,7 @@ class Network:
     async def set_policy(self, policy: Policy) -> None:
         if policy == CLOSED and self._egress is None:
             return
-        from liftbench.runtime import egress
+        from liftbench.runtime.network import egress
 
         if self._egress is None:
             path = scratch_folder(PLACE, self._stack) / "proxy"

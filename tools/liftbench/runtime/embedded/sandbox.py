@@ -19,7 +19,7 @@ from liftbench.errors import InfrastructureError
 from liftbench.runtime import cache, programs
 from liftbench.runtime.embedded.keeper import messages
 from liftbench.runtime.embedded.keeper.messages import Bind, Plan
-from liftbench.runtime.limits import Output, Resources
+from liftbench.runtime.sandbox.limits import Output, Resources
 
 _STOP_SECONDS = 10
 _PIPE_BYTES = 2**16

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.project import Sidecar
-from liftbench.runtime.destinations import CLOSED, PUBLIC
 from liftbench.runtime.embedded.network import PLACE, Network, ca_binds
 from liftbench.runtime.embedded.sandbox import Sandbox
 from liftbench.runtime.images.store import obtain
-from liftbench.runtime.limits import Output, resources
-from liftbench.runtime.owners import scratch_folder
-from liftbench.runtime.relay import connected, relay
+from liftbench.runtime.network.destinations import CLOSED, PUBLIC
+from liftbench.runtime.network.relay import connected, relay
+from liftbench.runtime.sandbox.limits import Output, resources
+from liftbench.runtime.sandbox.owners import scratch_folder
 from liftbench.runtime.wiring import WIRING
 
 _LOG_BYTES = 2**16

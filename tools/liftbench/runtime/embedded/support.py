@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from liftbench.files import read_json
-from liftbench.runtime import cache, owners, programs
+from liftbench.runtime import cache, programs
 from liftbench.runtime.images import dockerfile
+from liftbench.runtime.sandbox import owners
 
 if TYPE_CHECKING:
     from harbor.models.task.config import EnvironmentConfig
@@ -64,7 +65,7 @@ def versions() -> dict[str, str]:
 
 def unsupported(task_dir: Path) -> list[str]:
     """What the task asks for and the embedded sandbox cannot give, each with the provider to use."""
-    from liftbench.runtime.definitions import read_task
+    from liftbench.runtime.sandbox.definitions import read_task
 
     task, sandboxes = read_task(task_dir)
     reasons = [reason for folder, config in sandboxes for reason in beyond_reach(folder, config)]

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from liftbench.exchanges import McpExchange
+from liftbench.records.exchanges import McpExchange
 from liftbench.runtime.gateway.bodies import clip, table, tables, text
 from liftbench.runtime.gateway.recorder import Recorder
 

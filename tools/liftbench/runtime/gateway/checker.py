@@ -3,7 +3,7 @@
 from aiohttp import ClientSession, web
 from yarl import URL
 
-from liftbench.exchanges import CheckerExchange
+from liftbench.records.exchanges import CheckerExchange
 from liftbench.runtime.gateway.bodies import MAX_BODY_BYTES, clip, loads, read_all, text
 from liftbench.runtime.gateway.recorder import Recorder
 from liftbench.runtime.gateway.upstream import FAILURES, crossing, describe

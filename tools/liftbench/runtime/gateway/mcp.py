@@ -10,7 +10,7 @@ from liftbench.runtime.gateway.bodies import Event, TooLarge, events, loads, rea
 from liftbench.runtime.gateway.calls import NO_ANSWER, Call, Calls
 from liftbench.runtime.gateway.recorder import Recorder
 from liftbench.runtime.gateway.upstream import FAILURES, Stream, crossing, describe, gone
-from liftbench.runtime.servers import Server
+from liftbench.runtime.mcp.servers import Server
 
 MAX_REDIRECTS = 3
 # These say that the server is not there for us, whatever the agent asked of it.

@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import ClientResponse, web
 
 from liftbench.errors import LiftbenchError
-from liftbench.exchanges import ModelExchange
+from liftbench.records.exchanges import ModelExchange
 from liftbench.runtime.gateway.bodies import TooLarge, events, loads, read_all, redact, table, text
 from liftbench.runtime.gateway.budget import Meter, Tokens
 from liftbench.runtime.gateway.provider import PATHS, Blame, ModelProvider, blame

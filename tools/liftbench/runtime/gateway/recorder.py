@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from liftbench.exchanges import Exchange, Header
+from liftbench.records.exchanges import Exchange, Header
 
 type Observer = Callable[[Exchange], bool]
 """Sees each exchange before the agent does. Returning true ends the trial's access to the model."""

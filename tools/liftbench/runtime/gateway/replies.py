@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from liftbench.exchanges import ToolCall
+from liftbench.records.exchanges import ToolCall
 from liftbench.runtime.gateway.bodies import clip, loads, table, tables, text
 from liftbench.runtime.gateway.budget import Tokens
 from liftbench.runtime.gateway.requests import qualified

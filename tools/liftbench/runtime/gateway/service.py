@@ -11,9 +11,9 @@ from typing import Self
 from aiohttp import web
 from yarl import URL
 
-from liftbench.exchanges import Header
 from liftbench.project import Sidecar
 from liftbench.records import GATEWAY_RECORD, Price
+from liftbench.records.exchanges import Header
 from liftbench.runtime.credentials import ModelEndpoint
 from liftbench.runtime.gateway.budget import Budget, Meter
 from liftbench.runtime.gateway.checker import CheckerRoute
@@ -24,8 +24,8 @@ from liftbench.runtime.gateway.recorder import Gate, Observer, Recorder
 from liftbench.runtime.gateway.session import Session
 from liftbench.runtime.gateway.sidecars import Sidecars, StartService
 from liftbench.runtime.gateway.upstream import Upstreams, host_url
-from liftbench.runtime.owners import dead_owners, scratch_folder
-from liftbench.runtime.servers import Server
+from liftbench.runtime.mcp.servers import Server
+from liftbench.runtime.sandbox.owners import dead_owners, scratch_folder
 from liftbench.runtime.wiring import CHECKER_HOST
 
 PLACE = "gateway"

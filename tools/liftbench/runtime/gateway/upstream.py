@@ -17,8 +17,8 @@ from aiohttp import (
 from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError, ProxyType
 from yarl import URL
 
-from liftbench.runtime.destinations import DOCKER_HOST, Proxy, means_loopback
 from liftbench.runtime.gateway.bodies import TooLarge, redact
+from liftbench.runtime.network.destinations import DOCKER_HOST, Proxy, means_loopback
 
 CONNECT_SECONDS = 30
 # Shorter than common servers keep an idle connection, so that none is reused just as its server closes it.

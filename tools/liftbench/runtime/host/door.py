@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from liftbench.errors import InfrastructureError
-from liftbench.runtime.relay import dial_unix, relay
+from liftbench.runtime.network.relay import dial_unix, relay
 from liftbench.runtime.wiring import Door
 
 

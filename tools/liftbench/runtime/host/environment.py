@@ -19,18 +19,19 @@ from harbor.models.task.config import NetworkPolicy
 from harbor.models.trial.paths import EnvironmentPaths
 
 from liftbench.records import SANDBOX_RECORD, SandboxRecord
-from liftbench.runtime import programs, transfers
+from liftbench.runtime import programs
 from liftbench.runtime.embedded.environment import EmbeddedEnvironment
 from liftbench.runtime.embedded.sandbox import Sandbox
-from liftbench.runtime.environment import SandboxEnvironment
 from liftbench.runtime.host import leftovers
 from liftbench.runtime.host.door import open_door
 from liftbench.runtime.host.view import SYSTEM, mount_arguments
 from liftbench.runtime.images.image import Image
 from liftbench.runtime.images.store import obtain
-from liftbench.runtime.limits import Output
-from liftbench.runtime.owners import scratch_folder
-from liftbench.runtime.tar import pack_command, unpack_command
+from liftbench.runtime.sandbox import transfers
+from liftbench.runtime.sandbox.environment import SandboxEnvironment
+from liftbench.runtime.sandbox.limits import Output
+from liftbench.runtime.sandbox.owners import scratch_folder
+from liftbench.runtime.sandbox.tar import pack_command, unpack_command
 from liftbench.runtime.wiring import MODEL_URL, VERIFIER_RECORDS
 
 _HOME, _PROGRAMS = "/liftbench/home", "/liftbench/bin"

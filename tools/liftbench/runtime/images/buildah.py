@@ -9,7 +9,6 @@ from pathlib import Path
 
 from liftbench.errors import InfrastructureError
 from liftbench.runtime import programs
-from liftbench.runtime.destinations import PUBLIC, means_loopback
 from liftbench.runtime.embedded.keeper.identity import has_other_users
 from liftbench.runtime.embedded.keeper.messages import Bind
 from liftbench.runtime.embedded.network import CA_BUNDLE, Network, ca_binds, ca_variables
@@ -18,7 +17,8 @@ from liftbench.runtime.images import dockerfile
 from liftbench.runtime.images.bases import BASE_COMMAND, BASE_ENV
 from liftbench.runtime.images.image import PATH
 from liftbench.runtime.images.storage import Storage
-from liftbench.runtime.limits import Output, resources
+from liftbench.runtime.network.destinations import PUBLIC, means_loopback
+from liftbench.runtime.sandbox.limits import Output, resources
 from liftbench.runtime.wiring import WIRING
 
 STORAGE = "storage"

@@ -19,12 +19,12 @@ from harbor.models.task.config import NetworkMode, NetworkPolicy
 
 from liftbench.errors import InfrastructureError
 from liftbench.records import SandboxRecord
-from liftbench.runtime.environment import SandboxEnvironment, SandboxOptions, egress_policy
-from liftbench.runtime.link import Link, far_end_command, near_end
-from liftbench.runtime.marks import Marks
+from liftbench.runtime.network.link import Link, far_end_command, near_end
 from liftbench.runtime.remote.preflight import images_of
 from liftbench.runtime.remote.tunnel import START_SECONDS, Tunnel
-from liftbench.runtime.tar import pack_command, unpack_command
+from liftbench.runtime.sandbox.environment import SandboxEnvironment, SandboxOptions, egress_policy
+from liftbench.runtime.sandbox.marks import Marks
+from liftbench.runtime.sandbox.tar import pack_command, unpack_command
 from liftbench.runtime.wiring import VERIFIER_RECORDS, Door
 
 _RELAY_LOG = "/tmp/liftbench-relay.log"

@@ -7,9 +7,9 @@ from pathlib import Path
 from harbor.environments.factory import EnvironmentFactory
 from harbor.models.environment_type import EnvironmentType
 
-from liftbench.runtime.definitions import read_task
-from liftbench.runtime.destinations import means_loopback
 from liftbench.runtime.images import dockerfile
+from liftbench.runtime.network.destinations import means_loopback
+from liftbench.runtime.sandbox.definitions import read_task
 
 
 def problems(provider: str) -> list[str]:

@@ -18,9 +18,9 @@ from urllib.parse import urlsplit
 import h11
 
 from liftbench.errors import InfrastructureError, InputError
-from liftbench.runtime.destinations import means_loopback
-from liftbench.runtime.limits import Output
-from liftbench.runtime.link import upgrade
+from liftbench.runtime.network.destinations import means_loopback
+from liftbench.runtime.network.link import upgrade
+from liftbench.runtime.sandbox.limits import Output
 
 COMMAND, URL, PORT = "LIFTBENCH_TUNNEL_COMMAND", "LIFTBENCH_TUNNEL_URL", "LIFTBENCH_TUNNEL_PORT"
 START_SECONDS = 60

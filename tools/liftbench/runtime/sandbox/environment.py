@@ -20,8 +20,8 @@ from pydantic import Field
 from liftbench.errors import InfrastructureError
 from liftbench.files import read_toml, write_model
 from liftbench.records import SANDBOX_RECORD, SandboxRecord
-from liftbench.runtime import limits, transfers
-from liftbench.runtime.destinations import PUBLIC, Policy, means_loopback
+from liftbench.runtime.network.destinations import PUBLIC, Policy, means_loopback
+from liftbench.runtime.sandbox import limits, transfers
 from liftbench.runtime.wiring import VERIFIER_RECORDS, WIRING, Door
 
 _PATHS = EnvironmentPaths()

@@ -15,8 +15,8 @@ from liftbench.files import write_atomic, write_model
 from liftbench.records import TRIAL_RECORD, BatchSummary, ExperimentSummary
 from liftbench.report import terminal, wording
 from liftbench.report.formats import write_reports
-from liftbench.run.batch import Batch
-from liftbench.run.study import CONTROL, NOISE
+from liftbench.run.batch.folder import Batch
+from liftbench.run.planning.study import CONTROL, NOISE
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from liftbench.datasets.cases.on_the_spot import prompted
 from liftbench.datasets.cases.places import EVALS, case_files, dataset_of, is_case_file, is_skill
 from liftbench.errors import InputError
 from liftbench.project import Project
-from liftbench.run.plan import Choices
-from liftbench.run.skill import Skill
-from liftbench.run.spec import Spec, Treatment, load_spec, overridden
+from liftbench.run.planning.plan import Choices
+from liftbench.run.planning.skill import Skill
+from liftbench.run.planning.spec import Spec, Treatment, load_spec, overridden
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any, Self
 from liftbench.errors import InputError, suggestion
 from liftbench.files import parse, read_json, write_model
 from liftbench.records import BATCH_SUMMARY, BATCHES, BatchSummary, ExperimentSummary, GitState
-from liftbench.run.plan import Plan
-from liftbench.run.study import Arm, Study
+from liftbench.run.planning.plan import Plan
+from liftbench.run.planning.study import Arm, Study
 
 LATEST = "latest"
 

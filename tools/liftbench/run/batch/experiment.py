@@ -14,24 +14,24 @@ from liftbench.agent.setup import LOCAL_MODEL, prepare
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import write_model
 from liftbench.records import JOB_RECORD, READINESS, JobRecord, Usage
-from liftbench.run import preflight, resume
-from liftbench.run.allowance import Allowance
-from liftbench.run.batch import Batch
+from liftbench.records.runtime_snapshot import JOB_SNAPSHOT, bind_snapshot, check_snapshot, read_snapshot
+from liftbench.run.batch import preflight, resume
+from liftbench.run.batch.allowance import Allowance
+from liftbench.run.batch.facts import Facts
+from liftbench.run.batch.folder import Batch
+from liftbench.run.batch.progress import Progress
+from liftbench.run.batch.schedule import Attempt, Design, Scheduler, Slot
+from liftbench.run.batch.transcript import Transcript
+from liftbench.run.batch.trials import JobTrials, earlier_spending, model_access
 from liftbench.run.cases.judge import Judge
 from liftbench.run.cases.trials import CaseTrials
 from liftbench.run.concurrency import cores, resolve_concurrency
-from liftbench.run.facts import Facts
 from liftbench.run.harness import Harness, Machines, ModelAccess
 from liftbench.run.jobs import JobFolder
 from liftbench.run.oracle import prove_unproved
-from liftbench.run.plan import Plan
-from liftbench.run.progress import Progress
-from liftbench.run.schedule import Attempt, Design, Scheduler, Slot
-from liftbench.run.study import TREATMENT, Arm, Study
-from liftbench.run.transcript import Transcript
-from liftbench.run.trials import JobTrials, earlier_spending, model_access
-from liftbench.runtime.identity import resolve_sidecar
-from liftbench.runtime_snapshot import JOB_SNAPSHOT, bind_snapshot, check_snapshot, read_snapshot
+from liftbench.run.planning.plan import Plan
+from liftbench.run.planning.study import TREATMENT, Arm, Study
+from liftbench.runtime.images.identity import resolve_sidecar
 from liftbench.vocabulary import Role
 
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from liftbench.compare.gates import failed_gates
 from liftbench.errors import CheckFailed, InfrastructureError, Interrupted, LiftbenchError, Refused, as_failure
 from liftbench.records import TRANSCRIPT
-from liftbench.run.batch import Batch
-from liftbench.run.conclusion import Finding, conclude, describe, export_jsonl
-from liftbench.run.experiment import Execution, Experiments
-from liftbench.run.interrupts import run_interruptibly
-from liftbench.run.preview import preview, render
-from liftbench.run.study import NOISE
-from liftbench.run.transcript import Transcript
+from liftbench.run.batch.conclusion import Finding, conclude, describe, export_jsonl
+from liftbench.run.batch.experiment import Execution, Experiments
+from liftbench.run.batch.folder import Batch
+from liftbench.run.batch.interrupts import run_interruptibly
+from liftbench.run.batch.transcript import Transcript
+from liftbench.run.planning.preview import preview, render
+from liftbench.run.planning.study import NOISE
 from liftbench.vocabulary import Verdict
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit, urlunsplit
 
 import h11
 
-from liftbench.runtime.destinations import (
+from liftbench.runtime.network.destinations import (
     Address,
     Policy,
     Proxy,

@@ -10,7 +10,7 @@ from harbor.models.job.config import JobConfig
 from liftbench.errors import Refused
 from liftbench.files import parse, read_json
 from liftbench.records import JOB_RECORD, JobRecord
-from liftbench.run.batch import Batch
+from liftbench.run.batch.folder import Batch
 
 # A run's own caps may move, or a run that reached one could never be finished. They limit no single trial.
 _MAY_CHANGE: dict[str, Any] = {

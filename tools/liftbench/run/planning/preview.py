@@ -7,9 +7,9 @@ from liftbench.files import Model
 from liftbench.records import Limits, Look, Price
 from liftbench.report.wording import listed
 from liftbench.run.cases.planning import JUDGE_TOKENS, judge_calls
-from liftbench.run.plan import UNSET_MODEL, Plan
-from liftbench.run.spec import ExpectedTokens
-from liftbench.run.study import Arm, Study
+from liftbench.run.planning.plan import UNSET_MODEL, Plan
+from liftbench.run.planning.spec import ExpectedTokens
+from liftbench.run.planning.study import Arm, Study
 from liftbench.runtime.providers import NO_SANDBOX
 from liftbench.vocabulary import TaskKind
 from liftbench.words import counted

@@ -12,17 +12,17 @@ from mcp.shared.exceptions import MCPError
 from liftbench.errors import InfrastructureError
 from liftbench.evidence.calls import count_calls
 from liftbench.evidence.traces.trace import Call
-from liftbench.exchanges import Exchange, McpExchange
 from liftbench.files import digest_value
 from liftbench.records import Readiness
+from liftbench.records.exchanges import Exchange, McpExchange
 from liftbench.runtime.gateway import Gateway
 from liftbench.runtime.gateway.bodies import redact, text
 from liftbench.runtime.gateway.calls import NO_ANSWER
 from liftbench.runtime.gateway.service import PLACE
-from liftbench.runtime.mcp_client import ServerEnded, list_tools, over_socket, over_stdio
-from liftbench.runtime.owners import scratch_folder
-from liftbench.runtime.pipe import Sandbox, tunnel
-from liftbench.runtime.servers import Probe, Server, as_harbor
+from liftbench.runtime.mcp.client import ServerEnded, list_tools, over_socket, over_stdio
+from liftbench.runtime.mcp.servers import Probe, Server, as_harbor
+from liftbench.runtime.network.pipe import Sandbox, tunnel
+from liftbench.runtime.sandbox.owners import scratch_folder
 from liftbench.runtime.wiring import Door
 from liftbench.vocabulary import Infrastructure
 

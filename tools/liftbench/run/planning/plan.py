@@ -15,11 +15,11 @@ from liftbench.project import Project
 from liftbench.records import JudgeRecord, Price
 from liftbench.run.cases import planning
 from liftbench.run.concurrency import TRIAL_MEMORY_MB
-from liftbench.run.skill import Skill
-from liftbench.run.spec import Spec, load_prices, price_of, treatment_servers
-from liftbench.run.study import CONTROL, NOISE, SERVER_ONLY, SKILL_ONLY, TREATMENT, Arm, Study, without_tools
+from liftbench.run.planning.skill import Skill
+from liftbench.run.planning.spec import Spec, load_prices, price_of, treatment_servers
+from liftbench.run.planning.study import CONTROL, NOISE, SERVER_ONLY, SKILL_ONLY, TREATMENT, Arm, Study, without_tools
+from liftbench.runtime.mcp.servers import Server
 from liftbench.runtime.providers import NO_SANDBOX, Provider, find_provider
-from liftbench.runtime.servers import Server
 from liftbench.variables import Variables
 from liftbench.vocabulary import Role, TaskKind
 

@@ -9,11 +9,11 @@ from liftbench.files import write_model
 from liftbench.records import ArmReadiness, Readiness, ReadinessRecord
 from liftbench.run.cluster.refusals import refuse_unshippable
 from liftbench.run.harness import Machines
-from liftbench.run.plan import UNSET_MODEL, Plan
-from liftbench.run.spec import Treatment
-from liftbench.run.study import Arm
+from liftbench.run.planning.plan import UNSET_MODEL, Plan
+from liftbench.run.planning.spec import Treatment
+from liftbench.run.planning.study import Arm
 from liftbench.runtime.credentials import model_endpoint
-from liftbench.runtime.destinations import Proxy
+from liftbench.runtime.network.destinations import Proxy
 from liftbench.variables import Variables
 from liftbench.vocabulary import Infrastructure, Routing
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from liftbench.agent.setup import ONE_SHOT, AgentChoice
-from liftbench.case import Case
 from liftbench.compare.looks import plan_looks
 from liftbench.datasets.task import Dataset, Task
 from liftbench.records import Look, Price
-from liftbench.run.skill import Skill
-from liftbench.run.spec import DatasetSettings, Spec
-from liftbench.runtime.servers import Server
+from liftbench.records.case import Case
+from liftbench.run.planning.skill import Skill
+from liftbench.run.planning.spec import DatasetSettings, Spec
+from liftbench.runtime.mcp.servers import Server
 from liftbench.vocabulary import Role, TaskKind
 
 CONTROL, TREATMENT, SERVER_ONLY, SKILL_ONLY, NOISE = "control", "treatment", "server-only", "skill-only", "noise"

@@ -17,7 +17,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import Tool, jsonrpc_message_adapter
 
 from liftbench.runtime.gateway.bodies import MAX_BODY_BYTES
-from liftbench.runtime.pipe import Sandbox, open_pipe
+from liftbench.runtime.network.pipe import Sandbox, open_pipe
 
 if TYPE_CHECKING:
     from mcp.client._transport import TransportStreams

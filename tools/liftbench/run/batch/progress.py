@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from liftbench.compare.statistics import mean
 from liftbench.report.wording import plain
-from liftbench.run.plan import Plan
-from liftbench.run.schedule import Attempt, Slot
-from liftbench.run.transcript import Transcript
+from liftbench.run.batch.schedule import Attempt, Slot
+from liftbench.run.batch.transcript import Transcript
+from liftbench.run.planning.plan import Plan
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Display

@@ -13,8 +13,8 @@ from liftbench.errors import InputError, LiftbenchError, suggestion
 from liftbench.files import Model, parse, read_toml
 from liftbench.project import Project
 from liftbench.records import Limits, Price, RoutingRules
-from liftbench.run.skill import Skill
-from liftbench.runtime.servers import Probe, Server, read_mcp_config
+from liftbench.run.planning.skill import Skill
+from liftbench.runtime.mcp.servers import Probe, Server, read_mcp_config
 
 MAX_REPETITIONS = 1000
 

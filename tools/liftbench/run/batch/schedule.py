@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from liftbench.compare.statistics import SMALLEST_LIFT, judge
 from liftbench.records import Look, Usage
-from liftbench.run.allowance import Allowance
+from liftbench.run.batch.allowance import Allowance
 from liftbench.vocabulary import Verdict
 
 BACK_OFF_SECONDS = 1.0

@@ -15,9 +15,9 @@ from liftbench import __version__
 from liftbench.agent.setup import LOCAL_MODEL, PreparedAgent, wire
 from liftbench.datasets.snapshot import snapshot_id
 from liftbench.records import Condition, GitState, ImageIdentity, JobRecord, Readiness, ServerRecord, SkillRecord
-from liftbench.run.plan import Plan
-from liftbench.run.study import Arm, Study
-from liftbench.runtime.servers import as_harbor
+from liftbench.run.planning.plan import Plan
+from liftbench.run.planning.study import Arm, Study
+from liftbench.runtime.mcp.servers import as_harbor
 
 
 @dataclass

@@ -11,18 +11,18 @@ from pathlib import Path
 from liftbench.agent.setup import wire
 from liftbench.errors import InfrastructureError
 from liftbench.evidence.trial import read_trial
-from liftbench.exchanges import ModelExchange, read_exchanges
 from liftbench.files import write_model
-from liftbench.grading import GRADING_RECORD, NOT_GRADED
 from liftbench.project import cache_dir
 from liftbench.records import FAILED_ATTEMPTS, GATEWAY_RECORD, TRIAL_RECORD, TrialRecord, Usage
+from liftbench.records.exchanges import ModelExchange, read_exchanges
+from liftbench.records.grading import GRADING_RECORD, NOT_GRADED
+from liftbench.run.batch.schedule import Attempt, Slot
 from liftbench.run.cases.grader import read_grading
 from liftbench.run.cases.trials import CaseTrials
 from liftbench.run.harness import Access, Machines, ModelAccess, Seen
 from liftbench.run.jobs import JobFolder
-from liftbench.run.plan import Plan
-from liftbench.run.schedule import Attempt, Slot
-from liftbench.run.study import Study
+from liftbench.run.planning.plan import Plan
+from liftbench.run.planning.study import Study
 
 UNFINISHED = ".unfinished"
 UNPAIRED = ".unpaired"

@@ -1,0 +1,1 @@
+"""From a spec and a command line to exactly what would run. Nothing here imports Harbor."""

@@ -1,0 +1,1 @@
+"""MCP servers: how they are declared, reached and checked."""

@@ -1,0 +1,1 @@
+"""How bytes leave a sandbox, and where they may go."""

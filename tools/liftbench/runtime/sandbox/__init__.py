@@ -1,0 +1,1 @@
+"""What the sandboxes of every provider have in common."""
