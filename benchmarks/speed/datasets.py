@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 DATASET = "mathematical-benchmarks-v1"
 TASK = "graph-counterexample"
+CHECKED_TASK = "prime-factorisation"
 LIFTBENCH = str(Path(sys.executable).with_name("liftbench"))
 HARBOR_LINT = (
     "import sys; from pathlib import Path; from harbor.lint import lint_task\n"
@@ -31,20 +32,21 @@ def seconds(project, *command, repeats=1):
     return min(once() for _ in range(repeats))
 
 
-def make_project(folder, count=None):
-    """The shipped dataset; with `count`, that many different tasks made from it."""
-    source, target = ROOT / "tasks" / DATASET, folder / "tasks" / DATASET
-    originals = sorted(path.parent for path in source.glob("[!.]*/task.toml") if path.parent.name != "template")
-    shutil.copytree(source, target)
+def make_project(folder):
+    shutil.copytree(ROOT / "tasks" / DATASET, folder / "tasks" / DATASET)
     shutil.copy(ROOT / "liftbench.toml", folder)
-    for index in range(len(originals), count or 0):
+    return sorted(path.parent for path in folder.glob("tasks/*/[!.]*/task.toml") if path.parent.name != "template")
+
+
+def grow(originals, indices):
+    """Add a task for each index, each different from every other."""
+    for index in indices:
         original = originals[index % len(originals)]
-        copy = shutil.copytree(original, target / f"{original.name}-{index}")
-        for name in ("instruction.md", "tests/check.py"):
-            (copy / name).write_text(f"{(copy / name).read_text()}\n# {index}\n")
-        config = (copy / "task.toml").read_text()
-        (copy / "task.toml").write_text(re.sub(r'(?m)^(name = ".*)"', rf'\1-{index}"', config))
-    return len(originals)
+        copy = shutil.copytree(original, f"{original}-{index}", copy_function=shutil.copyfile)
+        for file in (Path(copy, "instruction.md"), Path(copy, "tests/check.py")):
+            file.write_text(f"{file.read_text()}\n# {index}\n")
+        config = Path(copy, "task.toml")
+        config.write_text(re.sub(r'(?m)^(name = ".*)"', rf'\1-{index}"', config.read_text()))
 
 
 def row(label, figure, baseline, name):
@@ -53,7 +55,7 @@ def row(label, figure, baseline, name):
 
 def oracle(project, size):
     everything, one = [LIFTBENCH, "oracle", "--check-project", "--unproved"], [LIFTBENCH, "oracle", "--tasks", TASK]
-    seconds(project, LIFTBENCH, "oracle", "--solution-only")
+    seconds(project, LIFTBENCH, "oracle", "--solution-only", "--tasks", f"{TASK},{CHECKED_TASK}")
     row(f"oracle, {size} tasks with mutants, warm images", seconds(project, *everything), 90, "target")
     row("oracle, nothing changed", seconds(project, *everything, repeats=3), 1, "target")
     row("oracle, one task with mutants", seconds(project, *one, repeats=3), 3, "target")
@@ -63,12 +65,12 @@ def oracle(project, size):
 def paperwork(project, count):
     for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "tasks"]):
         seconds(project, *GIT, *command)
-    (project / "tasks" / DATASET / TASK / "tests" / "note").touch()
+    (project / "tasks" / DATASET / TASK / "tests" / "note").write_text(str(count))
     parse = seconds(project, sys.executable, "-c", PARSE, repeats=3)
     row(f"list, {count} tasks", seconds(project, LIFTBENCH, "list", repeats=3), parse, "parsing each task.toml")
     status = seconds(project, "git", "status", "--porcelain", repeats=3)
     row(f"plan, {count} tasks", seconds(project, LIFTBENCH, "plan", "--base=HEAD", repeats=3), status, "git status")
-    row(f"check, {count} tasks", seconds(project, LIFTBENCH, "check"), harbor_lint(project), "Harbor's lint alone")
+    row(f"check, {count} tasks", seconds(project, LIFTBENCH, "check"), parse, "parsing each task.toml")
 
 
 def harbor_lint(project):
@@ -84,9 +86,16 @@ def harbor_lint(project):
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        size = make_project(Path(scratch))
-        oracle(Path(scratch), size)
-    for count in (size, 10 * size, 1000, 100 * size):
-        with tempfile.TemporaryDirectory() as scratch:
-            make_project(Path(scratch), count)
-            paperwork(Path(scratch), count)
+        project = Path(scratch)
+        originals = make_project(project)
+        size = len(originals)
+        oracle(project, size)
+        shutil.rmtree(project / "benchmarks")
+        row(f"check, {size} tasks", seconds(project, LIFTBENCH, "check"), harbor_lint(project), "Harbor's lint alone")
+        paperwork(project, size)
+        grow(originals, range(size, 10 * size))
+        paperwork(project, 10 * size)
+        grow(originals, range(10 * size, 1000))
+        row("check, 1000 tasks", seconds(project, LIFTBENCH, "check"), 5, "target")
+        grow(originals, range(1000, 100 * size))
+        paperwork(project, 100 * size)

@@ -104,3 +104,12 @@ def test_the_matrix_holds_commands_that_run(repo, cli):
     assert plan["steps"][0]["changes"][0]["path"] == "benchmarks/config/a.mcp.json"
     (job,) = plan["matrix"]["include"]
     assert cli(*shlex.split(job["command"])[1:], cwd=repo.root).stdout.startswith("PASSED  checks of 1 MCP config")
+
+
+def test_a_file_beside_a_task_needs_the_oracle_only_where_it_is_included(repo):
+    repo.write({"tasks/other/three/notes.txt": "changed", "tasks/other/template/notes.txt": "changed"})
+    assert commands(repo) == []
+    repo.write({"tasks/other/template/instruction.md.in": "{{ README.md }}\n", "tasks/other/three/README.md": "Add."})
+    repo.commit()
+    repo.write({"tasks/other/three/README.md": "Multiply."})
+    assert commands(repo) == ["liftbench oracle --dataset=other --tasks=three"]

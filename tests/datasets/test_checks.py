@@ -1,4 +1,7 @@
+import io
 import json
+import tarfile
+import zipfile
 
 import pytest
 from tests.datasets.workshop import ANSWER, CONFIG, TASK, write
@@ -17,7 +20,40 @@ def schema(answer):
     return COPYING | {"environment/schema.json": json.dumps({"properties": {"answer": answer}})}
 
 
+def building(instruction, files=None):
+    own = {f"environment/{name}": content for name, content in (files or {}).items()}
+    return KNOWS | own | {"environment/Dockerfile": f"{TASK['environment/Dockerfile']}{instruction}\n"}
+
+
+def archived(kind, name, text):
+    packed = io.BytesIO()
+    if kind == "zip":
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(zipfile.ZipInfo(name), text)
+    else:
+        with tarfile.open(fileobj=packed, mode="w:xz") as archive:
+            (member := tarfile.TarInfo(name)).size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return building("ADD . /opt/", {f"data.{kind}": packed.getvalue()})
+
+
+LONG = "left=123456\nright=789\nproduct=$((left * right))\nmkdir -p /app\necho $product > /app/answer.txt\necho done\n"
+SOLVES = {"solution/solve.sh": f"#!/bin/sh\n{LONG}"}
 FAULTS = [
+    ("schema", "not valid TOML", {"task.toml": "a = " + "9" * 5000}),
+    ("schema", "is not UTF-8", {"tests/\udcff.txt": ""}),
+    ("visible-answer", "my hint:1", building('COPY ["my hint", "/opt/"]', {"my hint": f"{ANSWER}"})),
+    ("visible-answer", "hint:1", building("ARG FILE=hint\nCOPY ${FILE} /opt/", {"hint": f"{ANSWER}"})),
+    ("visible-answer", "hint:1", building("RUN --mount=type=bind,target=/c cp /c/* /opt", {"hint": f"{ANSWER}"})),
+    ("visible-answer", "task.toml: shows", KNOWS | {"task.toml": f'{CONFIG}[environment.env]\nN = "{ANSWER}"'}),
+    ("visible-answer", "data.zip/hint", archived("zip", "hint", f"{ANSWER}")),
+    ("visible-answer", "data.tar.xz/run: holds a copy", SOLVES | archived("tar.xz", "run", LONG)),
+    ("visible-answer", "Dockerfile: holds a copy", SOLVES | building(f"COPY <<END /opt/run\n{LONG}END")),
+    (
+        "visible-answer",
+        "run: holds a copy",
+        SOLVES | building("COPY run /", {"run": LONG.replace("\n", "\r\n# a\r\n")}),
+    ),
     ("schema", "not valid TOML", {"task.toml": "a ="}),
     ("schema", "'timeout_sec' in [verifier]", {"task.toml": CONFIG.replace("60.0", '"soon"')}),
     ("schema", "task.toml: No such file", {"task.toml": None}),
@@ -35,6 +71,9 @@ FAULTS = [
     ("unstated-output", "reads /app/proof.txt", {"tests/verify.py": "open('/app/proof.txt')"}),
 ]
 POLICIES = [
+    ("wrong-answers", "keep it as wrong/near/app/answer.txt", {"wrong/near/answer.txt": "1"}),
+    ("metadata", "'negative_control'?", {"task.toml": CONFIG + "[metadata]\nnegative-control = true\n"}),
+    ("build-context", "Dockerfile: missing", {"environment/Dockerfile": None, "environment/dockerfile": "FROM a"}),
     ("offline", "the agent and the verifier", {"task.toml": CONFIG.replace("no-network", "public")}),
     ("offline", "the verifier can", {"task.toml": CONFIG + 'network_mode = "public"\n'}),
     ("shared-verifier", "separate", {"task.toml": CONFIG.replace("separate", "shared")}),
@@ -49,6 +88,9 @@ POLICIES = [
 ]
 SOUND = [
     {},
+    building("COPY . /app/", {"hint": f"{ANSWER}", ".dockerignore": "# the answer\nhint\n"}),
+    building("COPY . /app/", {"broken.tgz": "x", "broken.zip": "x"}),
+    building("COPY --chown=1:1 data/ *.txt /app/\nADD https://example.org/a /a", {"data/a": "1"}),
     KNOWS | {"instruction.md": f"{TOLD}It is one of 12, {ANSWER}, 99."},
     {"tests/expected.txt": "789\n"},
     KNOWS | {"environment/server/secret": f"{ANSWER}"},
@@ -101,6 +143,19 @@ def test_a_visible_schema_that_holds_the_answer_as_a_constant_fails(shop, answer
 def test_check_names_a_script_with_crlf_line_ends(shop, script):
     findings = shop.findings({script: TASK[script].replace("\n", "\r\n")})
     assert has(findings, "warning", "line-ends", f"{script}: has CRLF line ends")
+
+
+@pytest.mark.parametrize(("source", "fault"), [("absent", "not in environment/"), (".vscode", "editor litter")])
+def test_a_copy_that_cannot_be_built_is_named_before_any_trial(shop, source, fault):
+    findings = shop.findings(building(f"COPY {source} /app/", {".vscode/settings.json": "{}"}))
+    assert has(findings, "warning", "build-context", fault)
+
+
+def test_settings_that_name_a_missing_lock_or_build_context_fail(shop):
+    shop.write({"liftbench.toml": '[bases]\na = "pyton-3.12"\n[sidecars.sums]\nbuild = "absent"\n'})
+    findings = check_execution(shop.project).findings
+    assert has(findings, "error", "settings", "did you mean 'python-3.12'?")
+    assert has(findings, "error", "settings", "[sidecars.sums] absent has no Dockerfile")
 
 
 def test_a_task_of_several_steps_is_checked_step_by_step(shop):

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from tests.datasets.workshop import CONFIG, TASK, write
@@ -54,3 +57,15 @@ def test_list_and_plan_never_import_harbor(shop, cli):
     for done in (listed, planned):
         assert " liftbench.datasets" in done.stderr
         assert " harbor" not in done.stderr
+
+
+def test_a_task_that_cannot_be_read_is_not_left_out_in_silence(shop):
+    shop.add()
+    shop.add("set/closed").chmod(0)
+    # Root reads everything unless it gives up that power.
+    powerless = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+    command = [*powerless, sys.executable, "-m", "liftbench", "list"]
+    done = subprocess.run(command, cwd=shop.root, capture_output=True, text=True)
+    (shop.root / "tasks/set/closed").chmod(0o755)
+    assert done.returncode == 2
+    assert "set/closed: cannot be read" in done.stderr

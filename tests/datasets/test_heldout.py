@@ -1,9 +1,11 @@
 import json
 import shutil
 import socket
+import tomllib
 from pathlib import Path
 
 import pytest
+import tomli_w
 from tests.datasets.workshop import Workshop, write
 from tests.support import tiny
 from tests.support.lab import HELPED, Lab
@@ -126,3 +128,14 @@ def test_a_run_whose_sandboxes_cannot_start_tells_nothing_of_the_tasks(bundle, h
     with running({"rules": HELPED}) as model:
         heldout("run", "--execute", env=model.variables, exit_code=4)
     assert [path.name for path in bundle.glob("_results/_batches/*/*") if SECRET in path.read_text()] == []
+
+
+def test_an_mcp_config_in_toml_is_sealed_too(lab, heldout):
+    spec = lab.root / lab.spec
+    config = tomllib.loads(spec.read_text())["treatment"]["mcp_config"]
+    servers = json.loads((lab.root / config).read_text())
+    spec.write_text(spec.read_text().replace(config, "servers.toml"))
+    write(lab.root, {"servers.toml": tomli_w.dumps(servers)})
+    heldout.seal()
+    write(lab.root, {"servers.toml": tomli_w.dumps(servers).replace("/mcp", "/other")})
+    assert "servers.toml changed" in heldout("validate", exit_code=1).stderr

@@ -96,6 +96,7 @@ def test_a_sandbox_that_cannot_start_is_neither_a_pass_nor_a_fail(shop, oracle):
     receipt = oracle(exit_code=4)
     assert [receipt["status"], *(proof["status"] for proof in receipt["tasks"])] == ["UNKNOWN"] * 3
     assert "missing" in by_name(receipt)["unbuilt"]["reasons"][0]
+    assert f"{shop.root}/tasks/set/unbuilt/environment/Dockerfile" in by_name(receipt)["unbuilt"]["reasons"][0]
     assert not (shop.root / "benchmarks/results/_oracle/.proved").exists()
 
 
@@ -178,6 +179,7 @@ def test_new_tasks_pass_with_and_without_a_template(shop, oracle, cli):
         ("PASSED", [])
     ] * 2
     assert "already there" in cli("new", "fresh/first", cwd=shop.root, exit_code=2).stderr
+    assert "already there" in cli("new", "fresh/First", cwd=shop.root, exit_code=2).stderr
     assert "say which dataset" in cli("new", "second", cwd=shop.root, exit_code=2).stderr
     assert "cannot name a task" in cli("new", "fresh/a b", cwd=shop.root, exit_code=2).stderr
 

@@ -75,3 +75,8 @@ def test_each_shipped_dataset_has_a_current_lock(shipped):
 
 def test_every_contract_of_this_project_holds(cli):
     assert cli("check", "--jq", '[.findings[] | select(.severity == "error")]').stdout == "[]\n"
+
+
+def test_a_lock_under_another_name_fails_the_check(shop, lock, cli):
+    lock.rename(lock.with_name(f"{'0' * 64}.lock.json"))
+    assert f"rename it to {lock.name}" in cli("check", cwd=shop.root, exit_code=1).stdout

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from tests.support import tiny
 from tests.support.lab import DONE, write
 
@@ -45,6 +46,12 @@ def test_init_overwrites_nothing(tmp_path, cli):
     assert (tmp_path / "Makefile").read_text() == "mine:\n"
     assert (tmp_path / ".gitignore").read_text().split() == ["*.o", "/benchmarks/results/", ".env", ".env.local"]
     assert "already a project" in cli("init", tmp_path, exit_code=2).stderr
+
+
+@pytest.mark.parametrize("server", ["http://[", "http://", "image:", "./absent"])
+def test_a_server_that_cannot_be_meant_leaves_no_half_project(tmp_path, cli, server):
+    assert "--mcp" in cli("init", "--mcp", server, cwd=tmp_path, exit_code=2).stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_doctor_names_what_a_run_lacks_with_its_fix(tmp_path, cli):

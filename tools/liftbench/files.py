@@ -37,7 +37,7 @@ def read_text(path: Path, limit: int = MAX_INPUT_BYTES) -> str:
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         data = tomli.loads(read_text(path))
-    except (tomli.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}; correct it there") from error
     _refuse_deep(data, path)
     return data
@@ -95,7 +95,7 @@ def _explain(model: type[BaseModel], item: Mapping[str, Any]) -> str:
         return f"unknown key {key!r}{table}{suggestion(key, known - {key}) or '; remove it'}"
     if item["type"] == "missing":
         return f"missing key {key!r}{table}; add it"
-    if key == "schema_version":
+    if key == "schema_version" and isinstance(item["input"], int):
         return f"schema_version {item['input']!r} is not one that this liftbench reads; upgrade liftbench"
     # Text may be a secret, so only numbers and switches are quoted back.
     found = f", not {item['input']!r}" if isinstance(item["input"], int | float) else ""

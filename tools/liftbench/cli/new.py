@@ -6,6 +6,7 @@ import shlex
 import click
 
 from liftbench.cli.output import Output, reports
+from liftbench.datasets.cases.compiler import BASE
 from liftbench.datasets.discover import datasets, load_dataset
 from liftbench.datasets.scaffold import new_task
 from liftbench.errors import InputError
@@ -29,5 +30,6 @@ def command(name: str, dataset: str | None, output: Output) -> None:
         raise InputError(f"{names[0]!r} is a path; give the name of a dataset in {project.tasks_dir}")
     task = new_task(load_dataset(project, project.tasks_dir.resolve() / names[0]), name)
     path = os.path.relpath(task.path)
-    prove = shlex.join(["liftbench", "oracle", path])
+    undeclared = task.uses_image(BASE) and BASE not in project.settings.bases
+    prove = shlex.join(["liftbench", "oracle", path, *(["--locked-base", BASE] if undeclared else [])])
     output.report({"id": task.id, "path": task.path}, lambda: f"Made {path}. Edit it, then prove it with: {prove}")

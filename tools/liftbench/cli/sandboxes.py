@@ -4,9 +4,8 @@ import os
 
 import click
 
+from liftbench.project import SHIPPED_BASE
 from liftbench.runtime.programs import lock_file
-
-DEFAULT_LOCK = "python-3.12"
 
 
 def _concurrency(text: str) -> int | str:
@@ -21,7 +20,7 @@ def _locked_bases(_: click.Context, __: click.Parameter, values: tuple[str, ...]
     bases = {}
     for value in values:
         reference, _equals, lock = value.partition("=")
-        lock_file(lock := lock or DEFAULT_LOCK)
+        lock_file(lock := lock or SHIPPED_BASE)
         bases[reference] = os.path.abspath(lock) if os.path.isfile(lock) else lock
     return bases
 
@@ -34,5 +33,5 @@ locked_base_option = click.option(
     multiple=True,
     metavar="REF[=LOCK]",
     callback=_locked_bases,
-    help=f"Build the image REF from a conda lock (by default {DEFAULT_LOCK}), with no registry.",
+    help=f"Build the image REF from a conda lock (by default {SHIPPED_BASE}), with no registry.",
 )

@@ -1,6 +1,7 @@
 """`liftbench snapshot`."""
 
 import os
+import shlex
 from pathlib import Path
 
 import click
@@ -61,7 +62,8 @@ def publish(path: Path, destination: Path, output: Output) -> None:
     lock = snapshot.read_lock(path)
     dataset = find_dataset(Project.find(), lock.dataset)
     snapshot.publish(lock, dataset, destination)
-    lines = [f"{counted(len(lock.tasks), 'task')} in {destination}; run them with harbor run -p {destination}"]
+    run = shlex.join(["harbor", "run", "-p", str(destination)])
+    lines = [f"{counted(len(lock.tasks), 'task')} in {destination}; run them with {run}"]
     if with_checker := sum(task.needs_checker for task in dataset.tasks):
         lines.append(f"Stock Harbor starts no checker, so VERIFIED cannot be earned in {with_checker} of them.")
     output.report(_summary(lock) | {"path": destination}, lambda: "\n".join(lines))

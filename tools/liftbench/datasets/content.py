@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import re
 import shutil
 import stat
@@ -100,6 +101,22 @@ def folders_of(files: Files) -> set[str]:
         while (name := name.rpartition("/")[0]) and name not in folders:
             folders.add(name)
     return folders
+
+
+def stays_inside(files: Files, name: str) -> bool:
+    """Resolve `name` as the kernel will once the files are written, through any links among them."""
+    resolved, pending = "", name.split("/")
+    for _ in range(256):
+        if not pending:
+            return True
+        resolved = posixpath.normpath(posixpath.join(resolved, pending.pop(0)))
+        if resolved.partition("/")[0] == "..":
+            return False
+        if (file := files.get(resolved)) and file.link:
+            if (target := os.fsdecode(file.source)).startswith("/"):
+                return False
+            resolved, pending = posixpath.dirname(resolved), target.split("/") + pending
+    return False
 
 
 def write_files(files: Files, folder: Path) -> None:

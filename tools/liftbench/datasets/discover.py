@@ -7,7 +7,7 @@ from pathlib import Path
 
 from liftbench.datasets.cases.compiler import BASE
 from liftbench.datasets.cases.places import dataset_of, is_case_file, is_skill
-from liftbench.datasets.task import CONFIG, MANIFEST, Dataset, Task, is_task, subfolders
+from liftbench.datasets.task import CONFIG, MANIFEST, Dataset, Task, is_open, is_task, subfolders
 from liftbench.errors import InputError, suggestion
 from liftbench.project import SHIPPED_BASE, Project
 from liftbench.vocabulary import TaskKind
@@ -34,7 +34,7 @@ def _search(project: Project, path: Path, depth: int = SEARCH_DEPTH) -> Iterator
     if depth and not declared and not (dataset.tasks and is_skill(path)):
         taken = {dataset.template_dir, *(task.path for task in dataset.tasks)}
         for folder in subfolders(path):
-            if folder not in taken and os.access(folder, os.R_OK | os.X_OK):
+            if folder not in taken and is_open(folder):
                 yield from _search(project, folder, depth - 1)
 
 

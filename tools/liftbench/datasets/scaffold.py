@@ -30,8 +30,9 @@ def new_task(dataset: Dataset, name: str) -> Task:
                 f"{word!r} cannot name a task or dataset; use letters, digits and hyphens, and not {TEMPLATE!r}"
             )
     task = Task(name, dataset, dataset.path / name)
-    if task.path.exists():
-        raise InputError(f"{task.path}: already there; choose another name")
+    # Names that differ only in letter case are one folder on macOS and Windows.
+    if taken := [path for path in dataset.path.glob("*") if path.name.casefold() == name.casefold()]:
+        raise InputError(f"{taken[0]}: already there; choose another name")
     fresh = not dataset.path.exists()
     model = None if fresh or not dataset.template else _model(dataset)
     write_files(_copy(model, name) if model else _shipped(name), task.path)

@@ -31,6 +31,10 @@ class Lock(Model):
     def own_digest(self) -> str:
         return digest_value(self.model_dump(mode="json", exclude={"snapshot_id"}))
 
+    @property
+    def file_name(self) -> str:
+        return self.snapshot_id.removeprefix("sha256:") + SUFFIX
+
 
 def harbor_digest(task: Task) -> str:
     """The digest that Harbor writes in the lock of a trial of this task."""
@@ -84,7 +88,7 @@ def create(project: Project, dataset: Dataset) -> tuple[Path, Lock]:
     if found := matching_lock(project, dataset):
         return found
     lock = make_lock(dataset)
-    path = project.snapshots_dir / dataset.name / (lock.snapshot_id.removeprefix("sha256:") + SUFFIX)
+    path = project.snapshots_dir / dataset.name / lock.file_name
     write_model(path, lock)
     return path, lock
 

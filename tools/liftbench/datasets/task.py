@@ -1,7 +1,6 @@
 """Tasks and datasets: which files make a task, its digest, and its assembly into a plain Harbor task."""
 
 import os
-import posixpath
 import re
 from codecs import BOM_UTF8
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from pydantic import ConfigDict, Field, StrictBool
 
 from liftbench.datasets.cases.compiler import Compiled, compile_folder
 from liftbench.datasets.cases.places import is_skill
-from liftbench.datasets.content import File, Files, digest_files, digest_folder, read_folder, write_files
+from liftbench.datasets.content import File, Files, digest_files, digest_folder, read_folder, stays_inside, write_files
 from liftbench.datasets.template import SUFFIX, lay, merge
 from liftbench.errors import InputError
 from liftbench.files import Model, digest_value, parse, read_toml
@@ -74,10 +73,17 @@ class Dataset:
     def name(self) -> str:
         return self.path.name
 
+    @property
+    def declared(self) -> bool:
+        """Whether it is meant as a dataset, and is not just some folder in which tasks were found."""
+        return self.owned or (self.path / MANIFEST).exists()
+
     @cached_property
     def tasks(self) -> list["Task"]:
         """In the order of their names."""
-        folders = (folder for folder in subfolders(self.path) if folder != self.template_dir)
+        folders = [folder for folder in subfolders(self.path) if folder != self.template_dir]
+        if self.declared and (closed := [folder for folder in folders if not is_open(folder)]):
+            raise InputError(f"{closed[0]}: cannot be read, and may be a task; correct its permissions")
         tasks = [] if is_skill(self.path) else [Task(each.name, self, each) for each in folders if is_task(each)]
         by_name = {task.name.casefold(): task for task in tasks}
         for compiled in compile_folder(self.path):
@@ -99,7 +105,7 @@ class Dataset:
     @cached_property
     def template_dir(self) -> Path | None:
         folder = self.path / TEMPLATE
-        return folder if (self.owned or (self.path / MANIFEST).exists()) and folder.is_dir() else None
+        return folder if self.declared and folder.is_dir() else None
 
     @cached_property
     def template(self) -> Files:
@@ -122,10 +128,7 @@ class Dataset:
 
     @cached_property
     def checker_digest(self) -> str | None:
-        if self.checker is None:
-            return None
-        declared = self.checker.model_dump(mode="json", exclude_defaults=True, exclude={"build"})
-        return digest_value([declared, self.checker.build and digest_folder(self.checker.build)])
+        return digest_sidecar(self.checker, self.path) if self.checker else None
 
 
 @dataclass(eq=False)
@@ -220,7 +223,7 @@ class Task:
 
     def uses_image(self, reference: str) -> bool:
         texts = (file.text for name, file in self.files.items() if name.endswith(("Dockerfile", CONFIG)))
-        return any(reference in re.split(r"[\s\"'=]+", text) for text in texts)
+        return any(names_image(text, reference) for text in texts)
 
     def record(self) -> TaskRecord:
         about = self.metadata
@@ -256,29 +259,28 @@ class Task:
     def contained_files(self) -> Files:
         """`files`, refusing a link through which Harbor could read the host."""
         for name, file in self.files.items():
-            if file.link and not self._stays_inside(name):
+            if file.link and not stays_inside(self.files, name):
                 raise InputError(f"{self.source_of(name)}: a link that leaves the task or loops; copy its target in")
         return self.files
 
-    def _stays_inside(self, name: str) -> bool:
-        """Resolve `name` as the kernel will once the files are written, through any other links among them."""
-        resolved, pending = "", name.split("/")
-        for _ in range(256):
-            if not pending:
-                return True
-            resolved = posixpath.normpath(posixpath.join(resolved, pending.pop(0)))
-            if resolved.partition("/")[0] == "..":
-                return False
-            if (file := self.files.get(resolved)) and file.link:
-                if (target := os.fsdecode(file.source)).startswith("/"):
-                    return False
-                resolved, pending = posixpath.dirname(resolved), target.split("/") + pending
-        return False
+
+def digest_sidecar(sidecar: Sidecar, root: Path) -> str:
+    """Of its settings and of its build context under `root`, wherever that is."""
+    declared = sidecar.model_dump(mode="json", exclude_defaults=True, exclude={"build"})
+    return digest_value([declared, sidecar.build and digest_folder(root / sidecar.build)])
+
+
+def names_image(text: str, reference: str) -> bool:
+    return reference in re.split(r"[\s\"'=]+", text)
 
 
 def is_task(folder: Path) -> bool:
     """A task that lacks one of its two defining files is still found, so that `check` can say so."""
     return os.path.lexists(f"{folder}/{CONFIG}") or os.path.lexists(f"{folder}/instruction.md")
+
+
+def is_open(folder: Path) -> bool:
+    return os.access(folder, os.R_OK | os.X_OK)
 
 
 def subfolders(path: Path) -> list[Path]:
@@ -305,6 +307,8 @@ def _read_task(folder: Path) -> dict[str, File]:
     files = read_folder(folder, is_input)
     if reaches_further(files):
         files |= read_folder(folder, lambda name: not (is_input(name) or is_readme(name)))
+    if odd := [name for name in files if os.fsencode(name).decode(errors="replace") != name]:
+        raise InputError(f"{folder}: the name {odd[0]!r} is not UTF-8, which Harbor needs; rename that file")
     return files
 
 

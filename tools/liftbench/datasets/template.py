@@ -61,5 +61,9 @@ def lay(template: Files, own: Files, task: str, source_of: Callable[[str], Path]
     return {name: file for name, file in laid.items() if name not in forms} | filled
 
 
+def includes(files: Files, path: str) -> bool:
+    return any(path in _INCLUDE.findall(_clean(file)) for file in files.values())
+
+
 def _clean(file: File) -> str:
     return file.text.removeprefix("\ufeff").replace("\r\n", "\n")

@@ -15,9 +15,10 @@ from liftbench.datasets.discover import CONFIG_FOLDERS, SKILL_FOLDERS, datasets,
 from liftbench.datasets.task import MANIFEST, Dataset, Task
 from liftbench.errors import InputError, LiftbenchError, suggestion
 from liftbench.files import Model, parse, read_text
-from liftbench.project import Project
+from liftbench.project import SETTINGS_FILE, Project
 from liftbench.run.planning.spec import check_specs
 from liftbench.runtime.mcp.servers import read_mcp_config
+from liftbench.runtime.programs import lock_digest
 from liftbench.words import counted
 
 
@@ -35,7 +36,8 @@ class CheckReport(Model):
             alike.setdefault(same, []).append(finding)
         here = f"{Path.cwd()}/"
         return [
-            f"{severity:<8}{first.message.removeprefix(here)} [{first.check}]" + f" (and {len(more)} more)" * bool(more)
+            f"{severity:<8}{first.message.removeprefix(here)} [{first.check}]"
+            + (f" (and {len(more)} more)" if more else "")
             for first, *more in alike.values()
         ]
 
@@ -61,12 +63,27 @@ def check_selection(tasks: Sequence[Task], locked_bases: Collection[str]) -> Che
     return _report({"task": len(tasks)}, manifests + check_tasks(tasks, locked_bases))
 
 
+def settings_problems(project: Project) -> list[str]:
+    """What the project's settings name that is not there."""
+    source = project.root / SETTINGS_FILE
+    problems = [
+        f"{source}: [bases] {finding.message}"
+        for lock in project.locked_bases.values()
+        for finding in _raised("settings", lock_digest, lock)
+    ]
+    for name, sidecar in project.settings.sidecars.items():
+        if sidecar.build and not (project.root / sidecar.build / "Dockerfile").is_file():
+            problems.append(f"{source}: [sidecars.{name}] {sidecar.build} has no Dockerfile; correct 'build'")
+    return problems
+
+
 def check_execution(project: Project) -> CheckReport:
-    """Specs, MCP configs and Compose overlays."""
+    """Settings, specs, MCP configs and Compose overlays."""
     files = sorted(path for folder in CONFIG_FOLDERS for path in (project.root / folder).rglob("*") if path.is_file())
     configs = [path for path in files if path.name.endswith("mcp.json")]
     overlays = [path for path in files if "compose" in path.name and path.suffix in (".yaml", ".yml")]
     findings = [Finding(severity="error", check="spec", message=problem) for problem in check_specs(project)]
+    findings += [Finding(severity="error", check="settings", message=text) for text in settings_problems(project)]
     findings += [finding for path in configs for finding in _raised("mcp-config", read_mcp_config, path)]
     for path in overlays:
         findings += (problem.finding("compose", path) for problem in compose_file(path, project.root))
@@ -86,7 +103,7 @@ def check_project(project: Project, locked_bases: Collection[str]) -> CheckRepor
         *check_tasks(tasks, locked_bases),
         *execution.findings,
         *(finding for path in skills for finding in _raised("skill", _check_skill, path)),
-        *(finding for path in locks for finding in _raised("snapshot", snapshot.read_lock, path)),
+        *(finding for path in locks for finding in _raised("snapshot", _check_lock, path)),
     ]
     if not errors_in(findings):
         findings += _stale(project, [dataset for dataset in found if dataset.name in {p.parent.name for p in locks}])
@@ -114,6 +131,11 @@ def _manifest(dataset: Dataset) -> list[Finding]:
         _ = dataset.checker_digest
 
     return _raised("manifest", read, dataset)
+
+
+def _check_lock(path: Path) -> None:
+    if path.name != (name := snapshot.read_lock(path).file_name):
+        raise InputError(f"{path}: a lock is named by its snapshot_id; rename it to {name}")
 
 
 def _stale(project: Project, locked: Sequence[Dataset]) -> Iterator[Finding]:

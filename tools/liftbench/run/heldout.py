@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Literal, Self
 
 from liftbench.datasets import snapshot
-from liftbench.datasets.content import digest_folder
 from liftbench.datasets.discover import load_dataset
-from liftbench.datasets.task import Dataset
+from liftbench.datasets.task import Dataset, digest_sidecar
 from liftbench.errors import CheckFailed, InputError
 from liftbench.files import Model, digest_value, parse, read_json, write_atomic, write_model
 from liftbench.project import Project
 from liftbench.run.planning.plan import UNSET_MODEL, Choices, Plan
 from liftbench.run.planning.skill import Skill
 from liftbench.run.planning.spec import Spec, load_spec, treatment_servers
+from liftbench.runtime.mcp.servers import read_mcp_config
 from liftbench.words import counted
 
 MANIFEST_FILE = "heldout.json"
@@ -51,10 +51,10 @@ class Bundle:
         document = read_json(path)
         try:
             manifest = parse(Manifest, document, path)
-        except InputError as error:
-            raise (
-                error if reveal else InputError(f"{path}: not a manifest; make one with liftbench heldout seal")
-            ) from None
+        except InputError:
+            if reveal:
+                raise
+            raise InputError(f"{path}: not a manifest; make one with liftbench heldout seal") from None
         if manifest.manifest_id != manifest.own_digest:
             raise CheckFailed(f"{path}: its manifest_id is not its own digest, so it was edited; restore it")
         spec = load_spec(project.root / manifest.spec)
@@ -102,13 +102,13 @@ def _private_dataset(project: Project, folder: Path) -> Dataset:
 def _treatment(project: Project, spec: Spec, source: str) -> dict[str, str]:
     """What the spec means, so that its comments and layout are free to change."""
     digests = {source: digest_value(spec.model_dump(mode="json", exclude_defaults=True))}
-    digests |= {path.as_posix(): digest_value(read_json(project.root / path)) for path in spec.treatment.mcp_config}
+    for config in spec.treatment.mcp_config:
+        servers = read_mcp_config(project.root / config)
+        digests[config.as_posix()] = digest_value([each.model_dump(exclude_defaults=True) for each in servers])
     digests |= {path.as_posix(): Skill.at(project.root / path).digest for path in spec.treatment.skills}
     for server in treatment_servers(project, spec, source):
-        if sidecar := server.sidecar:
-            declared = sidecar.model_dump(mode="json", exclude_defaults=True, exclude={"build"})
-            built = sidecar.build and digest_folder(project.root / sidecar.build)
-            digests[f"the sidecar of {server.name}"] = digest_value([declared, built])
+        if server.sidecar:
+            digests[f"the sidecar of {server.name}"] = digest_sidecar(server.sidecar, project.root)
     return digests
 
 

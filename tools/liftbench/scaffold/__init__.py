@@ -19,7 +19,7 @@ from liftbench.errors import InputError
 from liftbench.files import read_text, write_atomic
 from liftbench.project import SETTINGS_FILE, SHIPPED_BASE
 from liftbench.run.planning.skill import Skill
-from liftbench.runtime.mcp.servers import read_mcp_config
+from liftbench.runtime.mcp.servers import is_web_url, read_mcp_config
 
 SPEC = Path("jobs/experiment.toml")
 DATASET = "examples"
@@ -82,7 +82,11 @@ def _servers(root: Path, given: Sequence[str]) -> tuple[list[str], dict[str, Any
     for text in given:
         path = Path(text).expanduser()
         if text.lower().startswith(("http://", "https://")):
+            if not is_web_url(text):
+                raise InputError("--mcp: a URL has no valid host and port; write it as http://HOST:PORT/mcp")
             entries[name_for(urlsplit(text).hostname or "")] = {"url": text}
+        elif text == _IMAGE:
+            raise InputError(f"--mcp {text}: names no image; write image:REFERENCE")
         elif text.startswith(_IMAGE):
             name = name_for(re.split("[:@]", text.removeprefix(_IMAGE).rpartition("/")[2])[0])
             entries[name], sidecars[name] = _sidecar_entry(name), {"image": text.removeprefix(_IMAGE)}
@@ -94,6 +98,8 @@ def _servers(root: Path, given: Sequence[str]) -> tuple[list[str], dict[str, Any
         elif path.suffix.lower() in (".json", ".toml") and (os.path.exists(path) or " " not in text):
             read_mcp_config(path)
             configs.append(_relative(path, root))
+        elif text.startswith(("./", "../", "~")) and " " not in text and not os.path.exists(path):
+            raise InputError(f"{path}: not there; give --mcp a build context, a config, a URL or a command")
         else:
             command, *args = _words(text)
             entries[name_for(Path(args[-1] if args else command).stem)] = {"command": command, "args": args}

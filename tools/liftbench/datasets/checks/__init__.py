@@ -1,20 +1,21 @@
 """The contract checks of a task, as one table. They start no sandbox."""
 
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from liftbench.datasets.checks import compose, harbor_lint, layout, leaks, unstated
+from liftbench.datasets.checks import build_context, compose, harbor_lint, layout, leaks, unstated
 from liftbench.datasets.checks.finding import Finding, Problem
-from liftbench.datasets.task import Task
+from liftbench.datasets.task import Task, names_image
 from liftbench.errors import InputError
 
 type Check = Callable[[Task], Iterable[Problem]]
 
 CHECKS: dict[str, Check] = {
     "lint": harbor_lint.lint,
+    "metadata": layout.metadata,
+    "build-context": build_context.buildable,
     "encoding": layout.encoding,
     "line-ends": layout.line_ends,
     "solution": layout.solution,
@@ -60,8 +61,8 @@ def _locked(task: Task, problem: Problem, locked_bases: Collection[str]) -> bool
     if problem.rule != "unpinned-image":
         return False
     lines = task.files[problem.file].text.splitlines()
-    words = re.split(r"[\s\"'=]+", lines[problem.line - 1] if problem.line else "\n".join(lines))
-    return any(word in locked_bases for word in words)
+    text = lines[problem.line - 1] if problem.line else "\n".join(lines)
+    return any(names_image(text, reference) for reference in locked_bases)
 
 
 def check_tasks(tasks: Sequence[Task], locked_bases: Collection[str] = ()) -> list[Finding]:

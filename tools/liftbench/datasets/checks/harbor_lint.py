@@ -31,6 +31,15 @@ def harbor_config(task: Task) -> TaskConfig:
         return parse(TaskConfig, copy.deepcopy(task.config), task.source_of(CONFIG))
 
 
+def artifact_paths(task: Task) -> list[str]:
+    """What is collected from the agent's sandbox for the verifier."""
+    config = harbor_config(task)
+    entries = [*config.artifacts, *(entry for step in config.steps or () for entry in step.artifacts)]
+    return [
+        entry if isinstance(entry, str) else entry.source for entry in entries if not getattr(entry, "service", None)
+    ]
+
+
 def schema(task: Task) -> Iterator[Problem]:
     harbor_config(task)
     task.record()

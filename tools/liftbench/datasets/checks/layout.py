@@ -2,20 +2,30 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from difflib import get_close_matches
+from pathlib import Path, PurePosixPath
 
 from harbor.models.task.config import NetworkMode, StepConfig
-from harbor.models.task.verifier_mode import resolve_effective_verifier_env_config
+from harbor.models.task.verifier_mode import resolve_effective_verifier_env_config, task_has_any_shared_verifier
 
 from liftbench.datasets.checks.finding import Problem, line_of
-from liftbench.datasets.checks.harbor_lint import harbor_config
+from liftbench.datasets.checks.harbor_lint import artifact_paths, harbor_config
 from liftbench.datasets.checks.visible import instructions
-from liftbench.datasets.task import CONFIG, ENTRY_SCRIPT, MANIFEST, WRONG, Task
+from liftbench.datasets.task import CONFIG, ENTRY_SCRIPT, MANIFEST, WRONG, Metadata, Task
 
 _AGENT_NAMES = re.compile(
     r"\b(codex|claude[ -]code|chatgpt|gpt-\d\w*|gemini-cli|openhands)\b|\bmcp__\w+", re.IGNORECASE
 )
 _AGENT_FILES = re.compile(r"environment/(.*/)?(\.(claude|codex|cursor)/.*|\.mcp\.json|CLAUDE\.md|GEMINI\.md)")
+
+
+def metadata(task: Task) -> Iterator[Problem]:
+    """The table is the author's own, so a key is questioned only where it is very near one of ours that is absent."""
+    table = harbor_config(task).metadata
+    absent = [key for key in Metadata.model_fields if key not in table]
+    for key in table:
+        if key not in Metadata.model_fields and (meant := get_close_matches(key.casefold(), absent, 1, cutoff=0.85)):
+            yield Problem(CONFIG, f"{key!r} in [metadata] has no effect; did you mean {meant[0]!r}?", "policy")
 
 
 def encoding(task: Task) -> Iterator[Problem]:
@@ -47,6 +57,13 @@ def wrong_answers(task: Task) -> Iterator[Problem]:
                 yield Problem(name, "is in no answer's folder; keep it as wrong/<name>/<its path under />", "policy")
             elif file.link:
                 yield Problem(name, "is a link; copy its target in", "policy")
+    if not task.wrong_answers or task_has_any_shared_verifier(harbor_config(task)):
+        return
+    given = artifact_paths(task)
+    for name, files in task.wrong_answers.items():
+        if not any(PurePosixPath("/", file).is_relative_to(path) for file in files for path in (*given, "/logs")):
+            fix = f"keep it as {WRONG}/{name}{given[0]}" if given else "declare the task's artifacts"
+            yield Problem(f"{WRONG}/{name}", f"never reaches the verifier, so it proves nothing; {fix}", "policy")
 
 
 def checker(task: Task) -> Iterator[Problem]:

@@ -4,13 +4,14 @@ import json
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from liftbench.datasets.checks.finding import Problem, line_of
 from liftbench.datasets.checks.verifier_source import ANSWER_KEY, demands
 from liftbench.datasets.checks.visible import visible
 from liftbench.datasets.content import File
-from liftbench.datasets.task import Task
+from liftbench.datasets.task import CONFIG, Task
 
 _ANSWER_FILE = re.compile(
     r"(expected|answers?|solution|submission|golden)([._-](?!.*(schema|template)).*)?", re.IGNORECASE
@@ -19,6 +20,7 @@ _SECRET_CODE = re.compile(r"(steps/[^/]+/)?(solution/solve|tests/(test|verify|ve
 _CUE = re.compile(r"(answer|result|solution|expected)[\s\"'`*]*(is|was|equals|=|:)[\s:\"'`*\[{(]*$", re.IGNORECASE)
 _BETWEEN = r"[\s,:\"'\[\]{}()]+"
 _UNMISTAKABLE_DIGITS = 7
+_UNMISTAKABLE_CODE = 80
 _MOST_VALUES = 200
 _FIX = "keep it in tests/ or solution/"
 
@@ -42,10 +44,10 @@ def _shown_by_files(task: Task) -> Iterator[Problem]:
     seen = visible(task)
     hidden = {name: file for name, file in task.files.items() if re.match(r"(steps/[^/]+/)?(solution|tests)/", name)}
     keys = {name: file for name, file in hidden.items() if _ANSWER_FILE.fullmatch(posixpath.basename(name))}
-    secrets = {file.digest: name for name, file in hidden.items() if name in keys or _SECRET_CODE.fullmatch(name)}
+    secrets = {name: file for name, file in hidden.items() if name in keys or _SECRET_CODE.fullmatch(name)}
     for name, file in seen.items():
-        if file.digest in secrets and file.text.strip():
-            yield Problem(name, f"is a copy of {secrets[file.digest]}, and the agent can read it; remove it")
+        if copied := next((secret for secret, original in secrets.items() if _holds(file, original)), None):
+            yield Problem(name, f"holds a copy of {copied}, and the agent can read it; remove it")
         if '"properties"' in file.text and ('"const"' in file.text or '"enum"' in file.text):
             for key in _pinned(_json(file)):
                 yield Problem(
@@ -53,6 +55,19 @@ def _shown_by_files(task: Task) -> Iterator[Problem]:
                 )
     answers = [answer for wanted in demands(task).values() for answer in wanted.answers]
     yield from _shown(task, [*answers, *(answer for file in keys.values() for answer in _answers_in(file))])
+
+
+def _holds(file: File, secret: File) -> bool:
+    """A short script is only the same as its copy. A longer one is also found among other text, or laid out anew."""
+    if file.digest == secret.digest:
+        return bool(file.text.strip())
+    return len(code := _bare(secret.text)) >= _UNMISTAKABLE_CODE and code in _bare(file.text)
+
+
+@lru_cache(maxsize=64)
+def _bare(text: str) -> str:
+    """Without white space or lines of comment."""
+    return "".join(word for line in text.splitlines() if not line.lstrip().startswith("#") for word in line.split())
 
 
 def _answers_in(file: File) -> list[Any]:
@@ -76,9 +91,8 @@ def _shown(task: Task, answers: Iterable[Any]) -> Iterator[Problem]:
             for match in re.finditer(pattern, text):
                 if _stands_out(name, text, match):
                     shown = " ".join(match[0].split())[:40]
-                    yield Problem(
-                        name, f"shows the agent the answer, {shown}; {_FIX}", line=line_of(text, match.start())
-                    )
+                    line = None if name == CONFIG else line_of(text, match.start())
+                    yield Problem(name, f"shows the agent the answer, {shown}; {_FIX}", line=line)
                     break
 
 

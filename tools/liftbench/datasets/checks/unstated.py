@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from liftbench.datasets.checks.finding import Problem
-from liftbench.datasets.checks.harbor_lint import harbor_config
+from liftbench.datasets.checks.harbor_lint import artifact_paths
 from liftbench.datasets.checks.verifier_source import demands
 from liftbench.datasets.checks.visible import visible
 from liftbench.datasets.task import CONFIG, Task
@@ -17,11 +17,7 @@ def unstated_output(task: Task) -> Iterator[Problem]:
         return
     seen = visible(task)
     told = "\n".join([*seen, *(file.text for file in seen.values())])
-    config = harbor_config(task)
-    entries = [*config.artifacts, *(entry for step in config.steps or () for entry in step.artifacts)]
-    outputs = [
-        entry if isinstance(entry, str) else entry.source for entry in entries if not getattr(entry, "service", None)
-    ]
+    outputs = artifact_paths(task)
     verifier = "\n".join(file.text for name, file in task.files.items() if "tests/" in name)
     for output in outputs:
         name = posixpath.basename(output.rstrip("/"))

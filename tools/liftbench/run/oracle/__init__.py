@@ -36,8 +36,8 @@ async def prove_unproved(
         await session.run(harness)
     receipt, path = session.finish()
     raise_unless_passed(receipt.status, f"{receipt.status}  the Oracle: {session.summary()}; see {path}")
-    told = [session.summary()] * bool(session.tasks) + [f"{len(unprovable)} with no solution to prove"] * bool(
-        unprovable
-    )
+    told = [session.summary()] if session.tasks else []
+    if unprovable:
+        told.append(f"{len(unprovable)} with no solution to prove")
     say(f"oracle  {'; '.join(told)}")
     return [task.name for task in unprovable if not task.case]

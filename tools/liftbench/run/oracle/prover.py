@@ -1,7 +1,6 @@
 """Runs one task's trials: its solution, then the proofs of its verifier."""
 
 import asyncio
-import re
 from collections.abc import Coroutine, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,35 +8,25 @@ from typing import Any, Self
 
 from harbor.models.job.config import JobConfig
 from harbor.models.task.verifier_mode import task_has_any_shared_verifier
-from harbor.models.trial.artifact_manifest import ArtifactManifest
 from harbor.models.trial.config import AgentConfig, TaskConfig
-from harbor.models.trial.result import TrialResult
 
 from liftbench.datasets.checks import findings_of
 from liftbench.datasets.checks.finding import errors_in
 from liftbench.datasets.checks.harbor_lint import harbor_config
 from liftbench.datasets.checks.leaks import output_shown
-from liftbench.datasets.content import File, Files, read_folder, write_files
+from liftbench.datasets.content import File, Files, write_files
 from liftbench.datasets.task import Task
-from liftbench.evidence.outcome import AGENT_ERRORS, checked_rewards
-from liftbench.evidence.sources import Sources
 from liftbench.files import digest_file
 from liftbench.records.case import WORKSPACE
-from liftbench.report.wording import plain
 from liftbench.run.harness import Access, Harness
 from liftbench.run.jobs import JobFolder
 from liftbench.run.oracle.agent import Impostor
-from liftbench.run.oracle.judge import Remark, earned, is_full, remarks
+from liftbench.run.oracle.judge import Remark, is_full, remarks
 from liftbench.run.oracle.mutants import claims_verified, mutants_of
 from liftbench.run.oracle.receipts import Kind, Probe, Proof, Status
+from liftbench.run.oracle.trials import fault_of, last_words, observed, outputs_of
 
 PROOFS = ".proofs"
-_VERIFIER_ERRORS = (
-    "RewardFileNotFoundError",
-    "RewardFileEmptyError",
-    "VerifierOutputParseError",
-    "VerifierTimeoutError",
-)
 _SOLUTION = AgentConfig(name="oracle")
 
 
@@ -64,14 +53,15 @@ class Prover:
         probes = [await self._probe(task, "solution", "the solution", "1", _SOLUTION)]
         said: list[Remark] = []
         if is_full(probes[0]) and not self.solution_only:
-            outputs = _outputs(self.job.trial_path(task.name, "1"))
+            outputs = outputs_of(self.job.trial_path(task.name, "1"))
             if task.compiled:
                 # A case collects its whole workspace, and a fixture left as it was is no output.
                 given = {f"{WORKSPACE[1:]}/{name}": file.digest for name, file in task.compiled.fixtures.items()}
                 outputs = {name: file for name, file in outputs.items() if given.get(name) != file.digest}
             leaks = errors_in(list(findings_of(task, "visible-answer", output_shown(task, outputs.values()))))
             said += [("failure", leak.message) for leak in leaks]
-            said += [("note", "no mutants, as the solution left no artifact to change")] * (not outputs)
+            if not outputs:
+                said.append(("note", "no mutants, as the solution left no artifact to change"))
             async with asyncio.TaskGroup() as group:
                 running = [group.create_task(trial) for trial in self._proofs(task, outputs)]
             probes += [trial.result() for trial in running]
@@ -81,7 +71,7 @@ class Prover:
             for wanted in ("failure", "unknown", "survivor", "note")
         )
         if probes[0].fault is None and not is_full(probes[0]):
-            failures += _last_words(self.job.trial_path(task.name, "1"))
+            failures += last_words(self.job.trial_path(task.name, "1"))
         return Proof(
             task=task.id,
             digest=task.digest,
@@ -134,55 +124,9 @@ class Prover:
         try:
             result, seen = await self.harness.run_trial(config, Access(checker=checker))
         except Exception as error:
-            return probe.model_copy(update={"fault": _one_line(f"{type(error).__name__}: {error}")})
-        return probe.model_copy(update={"fault": seen.fault} if seen.fault else _observed(result, folder, kind))
+            return probe.model_copy(update={"fault": fault_of(task, type(error).__name__, str(error))})
+        return probe.model_copy(update={"fault": seen.fault} if seen.fault else observed(task, result, folder, kind))
 
 
 def _impostor(**kwargs: Any) -> AgentConfig:
     return AgentConfig(import_path=f"{Impostor.__module__}:{Impostor.__name__}", kwargs=kwargs)
-
-
-def _observed(result: TrialResult, folder: Path, kind: Kind) -> dict[str, Any]:
-    for error in filter(None, [result.exception_info, *(step.exception_info for step in result.step_results or ())]):
-        if error.exception_type in _VERIFIER_ERRORS:
-            return {"error": f"got no reward from the verifier ({error.exception_type})"}
-        if error.exception_type in AGENT_ERRORS and kind in ("solution", "repeat"):
-            return {"error": f"did not finish ({error.exception_type})"}
-        return {"fault": _one_line(f"{error.exception_type}: {error.exception_message}")}
-    recorded = result.verifier_result and result.verifier_result.rewards
-    rewards = checked_rewards(recorded or {}, Sources(folder).optional("verifier/reward.json"))
-    odd = [key for key, value in rewards.items() if isinstance(value, str)]
-    if odd and (not earned(rewards) or {"reward", "correctness"} & {*odd}):
-        return {"rewards": rewards, "error": f"got the reward {rewards[odd[0]]}, which is not a number from 0 to 1"}
-    return {"rewards": rewards} if rewards else {"error": "got no reward from the verifier"}
-
-
-def _outputs(trial: Path) -> Files:
-    """The artifacts that came from the agent's sandbox, by their path under its `/`."""
-    entries = ArtifactManifest(entries=Sources(trial).optional("artifacts/manifest.json") or []).entries
-    collected = read_folder(trial, lambda name: name == "artifacts")
-    return {
-        entry.source.strip("/") + name.removeprefix(entry.destination): file
-        for entry in entries
-        if entry.status == "ok" and entry.service in (None, "main") and entry.source.startswith("/")
-        for name, file in collected.items()
-        if f"{name}/".startswith(f"{entry.destination}/") and not file.link
-    }
-
-
-def _last_words(trial: Path) -> tuple[str, ...]:
-    """The last line that the solution and the verifier each printed, which usually says what went wrong."""
-    said = []
-    for who, log in (("solution", "agent/oracle.txt"), ("verifier", "verifier/test-stdout.txt")):
-        for path in sorted([*trial.glob(log), *trial.glob(f"steps/*/{log}")])[-1:]:
-            with path.open("rb") as file:
-                file.seek(max(0, path.stat().st_size - 4096))
-                lines = file.read().decode(errors="replace").strip().splitlines()
-            said += [f"the {who} last printed: {_one_line(line)}" for line in lines[-1:]]
-    return tuple(said)
-
-
-def _one_line(text: str) -> str:
-    """Long messages keep both ends: a build's starts with its file and ends with its cause."""
-    line = plain(re.sub(r"\s+", " ", text).strip())
-    return line if len(line) <= 600 else f"{line[:250]} … {line[-350:]}"

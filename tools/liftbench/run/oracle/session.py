@@ -111,8 +111,6 @@ class Session:
                 async with asyncio.TaskGroup() as group:
                     for _ in range(harness.concurrency):
                         group.create_task(work())
-            except ExceptionGroup as errors:
-                raise _first(errors) from None
             finally:
                 for prover in provers.values():
                     prover.job.finish(complete=not self.pending)
@@ -126,11 +124,12 @@ class Session:
     def summary(self) -> str:
         counts = Counter(proof.status for proof in self.proofs.values())
         parts = [f"{counts[Status.PASSED]} of {counted(len(self.tasks), 'task')} proved"]
-        parts += [f"{self.reused} by earlier receipts"] * bool(self.reused)
+        if self.reused:
+            parts.append(f"{self.reused} by earlier receipts")
         parts += [f"{counts[status]} {status.lower()}" for status in (Status.FAILED, Status.UNKNOWN) if counts[status]]
         if survivors := sum(len(proof.survivors) for proof in self.proofs.values()):
             parts.append(f"{counted(survivors, 'mutant')} survived")
-        return ", ".join(parts) + " (solutions only)" * self.solution_only
+        return ", ".join(parts) + (" (solutions only)" if self.solution_only else "")
 
     def _settle(self, task: Task, proof: Proof) -> None:
         self.proofs[task] = proof
@@ -151,10 +150,6 @@ class Session:
             arguments=arguments,
             tasks=tuple(proofs),
         )
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def describe(proof: Proof, folder: Path) -> str:
