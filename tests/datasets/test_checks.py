@@ -41,6 +41,8 @@ LONG = "left=123456\nright=789\nproduct=$((left * right))\nmkdir -p /app\necho $
 SOLVES = {"solution/solve.sh": f"#!/bin/sh\n{LONG}"}
 FAULTS = [
     ("schema", "not valid TOML", {"task.toml": "a = " + "9" * 5000}),
+    ("visible-answer", "a/hint:1", building("COPY . /app/", {"a/hint": f"{ANSWER}", ".dockerignore": "hint"})),
+    ("visible-answer", "hint:1", building("COPY . /app/", {"hint": f"{ANSWER}", ".dockerignore": "*\n!./hint"})),
     ("schema", "is not UTF-8", {"tests/\udcff.txt": ""}),
     ("visible-answer", "my hint:1", building('COPY ["my hint", "/opt/"]', {"my hint": f"{ANSWER}"})),
     ("visible-answer", "hint:1", building("ARG FILE=hint\nCOPY ${FILE} /opt/", {"hint": f"{ANSWER}"})),

@@ -4,12 +4,14 @@ import posixpath
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+
+from pathspec import GitIgnoreSpec
 
 from liftbench.datasets.checks.finding import Problem
 from liftbench.datasets.checks.harbor_lint import harbor_config
 from liftbench.datasets.content import LITTER, Files, stays_inside
 from liftbench.datasets.task import COMPOSE, Task
+from liftbench.errors import InputError
 
 _DOCKERFILE = "environment/Dockerfile"
 _COPY = re.compile(r"^[ \t]*(?:COPY|ADD)[ \t]+(.*)$", re.IGNORECASE | re.MULTILINE)
@@ -25,11 +27,14 @@ def build_context(task: Task) -> Files:
     context = {name.partition("/")[2]: file for name, file in task.files.items() if name.startswith("environment/")}
     if ".dockerignore" not in context or _DOCKERFILE not in task.files:
         return context
-    from docker.utils.build import PatternMatcher
-
     lines = map(str.strip, context[".dockerignore"].text.splitlines())
-    ignored = PatternMatcher([line for line in lines if line and not line.startswith("#")])
-    return {name: file for name, file in context.items() if not ignored.matches(PurePosixPath(name))}
+    # Docker's patterns are git's, but each starts at the context's root.
+    rooted = (re.sub(r"^(!?)(\.?/)*", r"\1/", line) for line in lines if line and not line.startswith("#"))
+    try:
+        ignored = GitIgnoreSpec.from_lines(rooted)
+    except ValueError as error:
+        raise InputError(f"{task.source_of('environment/.dockerignore')}: {error}; correct it there") from error
+    return {name: file for name, file in context.items() if not ignored.match_file(name)}
 
 
 def sources(dockerfile: str) -> list[str]:
