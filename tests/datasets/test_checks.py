@@ -154,10 +154,16 @@ def test_a_copy_that_cannot_be_built_is_named_before_any_trial(shop, source, fau
 
 
 def test_settings_that_name_a_missing_lock_or_build_context_fail(shop):
-    shop.write({"liftbench.toml": '[bases]\na = "pyton-3.12"\n[sidecars.sums]\nbuild = "absent"\n'})
+    shop.write(
+        {
+            "liftbench.toml": '[bases]\na = "pyton-3.12"\n[sidecars.sums]\nbuild = "absent"\n',
+            "jobs/a.toml": '[treatment]\nmcp_config = "a.json"\n',
+            "a.json": json.dumps({"mcpServers": {"sums": {"url": "http://sums:8000/mcp"}}}),
+        }
+    )
     findings = check_execution(shop.project).findings
-    assert has(findings, "error", "settings", "did you mean 'python-3.12'?")
-    assert has(findings, "error", "settings", "[sidecars.sums] absent has no Dockerfile")
+    assert has(findings, "error", "base", "did you mean 'python-3.12'?")
+    assert has(findings, "error", "spec", "absent: has no Dockerfile")
 
 
 def test_a_task_of_several_steps_is_checked_step_by_step(shop):

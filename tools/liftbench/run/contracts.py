@@ -63,27 +63,19 @@ def check_selection(tasks: Sequence[Task], locked_bases: Collection[str]) -> Che
     return _report({"task": len(tasks)}, manifests + check_tasks(tasks, locked_bases))
 
 
-def settings_problems(project: Project) -> list[str]:
-    """What the project's settings name that is not there."""
-    source = project.root / SETTINGS_FILE
-    problems = [
-        f"{source}: [bases] {finding.message}"
-        for lock in project.locked_bases.values()
-        for finding in _raised("settings", lock_digest, lock)
-    ]
-    for name, sidecar in project.settings.sidecars.items():
-        if sidecar.build and not (project.root / sidecar.build / "Dockerfile").is_file():
-            problems.append(f"{source}: [sidecars.{name}] {sidecar.build} has no Dockerfile; correct 'build'")
-    return problems
+def base_problems(project: Project) -> list[str]:
+    """Each declared locked base that cannot be read."""
+    findings = (finding for lock in project.locked_bases.values() for finding in _raised("base", lock_digest, lock))
+    return [f"{project.root / SETTINGS_FILE}: [bases] {finding.message}" for finding in findings]
 
 
 def check_execution(project: Project) -> CheckReport:
-    """Settings, specs, MCP configs and Compose overlays."""
+    """Locked bases, specs, MCP configs and Compose overlays."""
     files = sorted(path for folder in CONFIG_FOLDERS for path in (project.root / folder).rglob("*") if path.is_file())
     configs = [path for path in files if path.name.endswith("mcp.json")]
     overlays = [path for path in files if "compose" in path.name and path.suffix in (".yaml", ".yml")]
     findings = [Finding(severity="error", check="spec", message=problem) for problem in check_specs(project)]
-    findings += [Finding(severity="error", check="settings", message=text) for text in settings_problems(project)]
+    findings += [Finding(severity="error", check="base", message=text) for text in base_problems(project)]
     findings += [finding for path in configs for finding in _raised("mcp-config", read_mcp_config, path)]
     for path in overlays:
         findings += (problem.finding("compose", path) for problem in compose_file(path, project.root))

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from liftbench.project import Project, cache_dir
-from liftbench.run.contracts import settings_problems
+from liftbench.run.contracts import base_problems
 from liftbench.run.planning.plan import Choices, make_plan
 from liftbench.run.planning.spec import check_specs, load_spec, overridden
 from liftbench.runtime.providers import find_provider
@@ -26,7 +26,7 @@ def examine(project: Project, provider_name: str | None, spec_path: Path | None)
     }
     if project.declared:
         found["results folder"] = _unusable(project.results_dir, "set `results` in liftbench.toml to another folder")
-        found["settings"] = settings_problems(project)
+        found["locked bases"] = base_problems(project)
         found["specs"] = check_specs(project)
     if spec:
         from liftbench.run.batch import preflight

@@ -181,7 +181,10 @@ def check_specs(project: Project) -> list[str]:
     for path in sorted(project.specs_dir.glob("*.toml")):
         try:
             spec = load_spec(path)
-            treatment_servers(project, spec, path)
+            for server in treatment_servers(project, spec, path):
+                build = server.sidecar and server.sidecar.build
+                if build and not (project.root / build / "Dockerfile").is_file():
+                    raise InputError(f"{project.root / build}: has no Dockerfile; correct 'build' in liftbench.toml")
             for skill in (*spec.treatment.skills, *spec.agent.skills):
                 Skill.at(project.root / skill)
             if spec.run.prices:
