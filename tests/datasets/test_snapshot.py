@@ -80,3 +80,8 @@ def test_every_contract_of_this_project_holds(cli):
 def test_a_lock_under_another_name_fails_the_check(shop, lock, cli):
     lock.rename(lock.with_name(f"{'0' * 64}.lock.json"))
     assert f"rename it to {lock.name}" in cli("check", cwd=shop.root, exit_code=1).stdout
+
+
+def test_a_lock_can_be_verified_against_a_dataset_outside_the_project(shop, lock, cli, tmp_path):
+    outside = dataset(shop).path.rename(tmp_path / "outside")
+    assert cli("snapshot", "validate", lock, "--dataset", outside, cwd=shop.root).stdout.startswith("VALID")

@@ -14,6 +14,7 @@ from liftbench.project import Project
 from liftbench.words import counted
 
 _DATASET = click.option("--dataset", required=True, metavar="NAME", help="The dataset's name or folder.")
+_FOLDER = click.option("--dataset", metavar="FOLDER", help="Where the tasks are, if not in the project.")
 _LOCK = click.argument("path", metavar="LOCK", type=click.Path(path_type=Path))
 
 
@@ -39,12 +40,13 @@ def create(dataset: str, output: Output) -> None:
 
 @command.command()
 @_LOCK
+@_FOLDER
 @reports
-def validate(path: Path, output: Output) -> None:
+def validate(path: Path, dataset: str | None, output: Output) -> None:
     """Verify a lock against the tasks, naming each task and file that moved."""
     project = Project.find()
     lock = snapshot.read_lock(path)
-    moved = snapshot.moved(lock, find_dataset(project, lock.dataset))
+    moved = snapshot.moved(lock, find_dataset(project, dataset or lock.dataset))
     valid = f"VALID  {counted(len(lock.tasks), 'task')} of {lock.dataset} match {lock.snapshot_id}"
     output.report(
         _summary(lock) | {"valid": not moved, "moved": moved}, lambda: snapshot.stale(lock, moved) if moved else valid
@@ -56,15 +58,16 @@ def validate(path: Path, output: Output) -> None:
 @command.command()
 @_LOCK
 @click.argument("destination", metavar="DEST", type=click.Path(path_type=Path))
+@_FOLDER
 @reports
-def publish(path: Path, destination: Path, output: Output) -> None:
+def publish(path: Path, destination: Path, dataset: str | None, output: Output) -> None:
     """Export the locked tasks as a plain dataset that stock Harbor runs."""
     lock = snapshot.read_lock(path)
-    dataset = find_dataset(Project.find(), lock.dataset)
-    snapshot.publish(lock, dataset, destination)
+    found = find_dataset(Project.find(), dataset or lock.dataset)
+    snapshot.publish(lock, found, destination)
     run = shlex.join(["harbor", "run", "-p", str(destination)])
     lines = [f"{counted(len(lock.tasks), 'task')} in {destination}; run them with {run}"]
-    if with_checker := sum(task.needs_checker for task in dataset.tasks):
+    if with_checker := sum(task.needs_checker for task in found.tasks):
         lines.append(f"Stock Harbor starts no checker, so VERIFIED cannot be earned in {with_checker} of them.")
     output.report(_summary(lock) | {"path": destination}, lambda: "\n".join(lines))
 
