@@ -84,4 +84,5 @@ def test_a_lock_under_another_name_fails_the_check(shop, lock, cli):
 
 def test_a_lock_can_be_verified_against_a_dataset_outside_the_project(shop, lock, cli, tmp_path):
     outside = dataset(shop).path.rename(tmp_path / "outside")
+    (outside / "dataset.toml").touch()
     assert cli("snapshot", "validate", lock, "--dataset", outside, cwd=shop.root).stdout.startswith("VALID")
