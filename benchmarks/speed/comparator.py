@@ -55,7 +55,7 @@ def parse_only(folder, names, scratch, runs=3):
 def normalize(job, arm, scratch):
     evidence = scratch / f"{arm}.json"
     flags = ("--condition", arm, "--output", evidence, "--allow-development")
-    return measure("-m", "liftbench", "normalize", job, *flags, runs=2), evidence
+    return measure("-m", "liftbench", "normalize", job, *flags, runs=1), evidence
 
 
 def make_job(folder, arm, rate):
@@ -79,7 +79,7 @@ def main():
             code = f"from {__name__} import make_job; make_job({str(scratch / arm)!r}, {arm!r}, {rate})"
             subprocess.run([sys.executable, "-c", code], check=True)
             figure, evidence = normalize(scratch / arm, arm, scratch)
-            baseline = parse_only(scratch / arm, json.loads(evidence.read_text())["sources"], scratch, runs=2)
+            baseline = parse_only(scratch / arm, json.loads(evidence.read_text())["sources"], scratch, runs=1)
             report(f"normalize, a {arm} of {size}", figure, baseline, "×2, 500 MB")
             shutil.rmtree(scratch / arm)
 

@@ -79,8 +79,7 @@ def _fill(store: Store) -> None:
         )
         for number in range(RUNS)
     )
-    # While another connection is open, SQLite does not fold its log into the file after each run.
-    with closing(sqlite3.connect(store.path)) as idle:
-        idle.execute("PRAGMA user_version").fetchall()
-        for run in runs:
-            store.put(run)
+    # A folder's runs are stored in one transaction, which is quick. With no source they then stand as uploads.
+    store.mirror("folder", "", runs)
+    with closing(sqlite3.connect(store.path)) as database, database:
+        database.execute("UPDATE runs SET source = NULL")

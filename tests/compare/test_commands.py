@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 import subprocess
 import sys
 
@@ -117,9 +119,31 @@ def test_a_root_gives_the_latest_job_that_matches(normalize, tmp_path):
     assert "condition is control" in normalize(root / "dataset/control", "treatment", exit_code=3)[0].stderr
 
 
-def test_a_harbor_config_picks_among_foreign_jobs(normalize):
-    _, output = normalize(JOBS, "treatment", "--job", JOBS / "claude-treatment/config.json", "--allow-development")
-    assert json.loads(output.read_text())["job"] == "claude-treatment"
+@pytest.mark.parametrize("job", ["claude-treatment", "codex-treatment"])
+def test_a_harbor_config_picks_among_foreign_jobs(normalize, job):
+    _, output = normalize(JOBS, "treatment", "--job", JOBS / job / "config.json", "--allow-development")
+    assert json.loads(output.read_text())["job"] == job
+
+
+def test_a_foreign_jobs_runtime_snapshot_is_checked_and_its_id_is_drift(cli, normalize, tmp_path):
+    def declared(job, arm, snapshot_id, enabled, exit_code=0):
+        condition = {"id": arm, "role": arm, "jacobian_enabled": enabled}
+        stated = {"snapshot_id": snapshot_id, "harbor_version": "0.26.0", "model": "openai/gpt-5.5"}
+        (snapshot := tmp_path / "snapshot.json").write_text(json.dumps(stated | {"condition": condition}))
+        return normalize(job, arm, "--runtime-snapshot", snapshot, "--allow-development", exit_code=exit_code)
+
+    assert "condition.jacobian_enabled is true" in declared(CONTROL, "control", "one", True, exit_code=3)[0].stderr
+    control, treatment = declared(CONTROL, "control", "one", False)[1], declared(TREATMENT, "treatment", "two", True)[1]
+    assert "snapshot_id differs: control one, treatment two" in cli("compare", control, treatment, exit_code=3).stdout
+    cli("compare", control, TREATMENT)
+
+
+def test_a_job_of_links_and_a_job_with_no_score_say_why(cli, normalize, tmp_path):
+    linked = shutil.copytree(CONTROL, tmp_path / "linked", copy_function=os.symlink)
+    assert "config.json is a link" in cli("compare", linked, TREATMENT, exit_code=2).stderr
+    job = jobs.clone(tmp_path / "job", "control", ONE)
+    jobs.reward(trials(job)[0], {"one": 1, "other": 0})
+    assert "name one with --metric" in normalize(job, "control", "--allow-development")[0].stdout
 
 
 def test_a_runtime_snapshot_must_be_true_and_can_declare_an_overriding_skill(normalize, tmp_path):

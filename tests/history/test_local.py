@@ -4,10 +4,13 @@ import shutil
 import sqlite3
 
 import pytest
+from tests.compare.jobs import JOBS
 from tests.history.serving import NO_SETTINGS, bundle, eventually, serving
 from tests.report.results import DIGEST, HOSTILE, Experiment, write_batch
 
 from liftbench.errors import InputError
+from liftbench.history.collect import collect
+from liftbench.history.model import Labels
 from liftbench.history.store import Store
 
 SCORES = {"sums-gain": ([0, 0], [1, 1]), "sums-loss": ([1, 1], [1, 0])}
@@ -163,3 +166,11 @@ def test_a_database_that_is_not_ours_is_left_alone(tmp_path, statement, cause):
 def test_a_busy_port_is_named(cli, server, tmp_path):
     done = cli("serve", tmp_path, "--port", server.url.rpartition(":")[2], env=NO_SETTINGS, exit_code=2)
     assert "choose another --host or --port" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("job", "status"), [("timeout", "done"), ("interrupted", "stopped"), ("build-failure", "failed")]
+)
+def test_a_stock_job_has_the_status_that_its_trials_show(job, status):
+    (run,) = collect(JOBS / job, Labels())
+    assert run.manifest.run.status == status

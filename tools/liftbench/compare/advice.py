@@ -1,9 +1,8 @@
 """What `liftbench size` answers: a few designs side by side."""
 
-from liftbench.compare.drift import by_task
 from liftbench.compare.sizing import POWER, TYPICAL, Population, detectable_lift, tasks_for_lift, tasks_for_no_lift
 from liftbench.errors import InputError
-from liftbench.evidence.model import Evidence
+from liftbench.evidence.model import Evidence, by_task
 from liftbench.files import Model
 
 _REPETITIONS = (1, 2, 3, 5, 10)

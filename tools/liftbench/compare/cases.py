@@ -5,9 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from liftbench.compare import statistics
-from liftbench.compare.drift import by_task
 from liftbench.compare.model import Arms, CriterionRow, Gradings, Measure, Rate, Tally, TriggerRow, Triggers
-from liftbench.evidence.model import Evidence, Trial
+from liftbench.evidence.model import Evidence, Trial, by_task
 from liftbench.records.grading import NO_JUDGE, CaseResult
 from liftbench.vocabulary import Aspect, Role, Trigger
 

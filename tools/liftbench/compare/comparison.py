@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from liftbench.compare import cases, sections, statistics
-from liftbench.compare.drift import audit, by_task
+from liftbench.compare.drift import audit
 from liftbench.compare.identity import identity
 from liftbench.compare.model import (
     ArmInfrastructure,
@@ -18,7 +18,7 @@ from liftbench.compare.model import (
 )
 from liftbench.compare.routing import infrastructure, routing
 from liftbench.errors import InputError
-from liftbench.evidence.model import Evidence, Trial
+from liftbench.evidence.model import Evidence, Trial, by_task
 from liftbench.evidence.outcome import EVIDENCE, SCOPE, default_metric, named_metric, score
 from liftbench.records import Look
 from liftbench.vocabulary import Grade, Outcome, TaskKind, Verdict
@@ -43,7 +43,7 @@ def compare(
     control, treatment = _apart_from(control, routed), _apart_from(treatment, routed)
     excluded = _uncommon_tasks(control, treatment) if common_tasks else {}
     control, treatment = _without(control, excluded), _without(treatment, excluded)
-    found = audit(control, treatment, vary, waived=("snapshot_id",) if common_tasks else ())
+    found = audit(control, treatment, vary, waived=("snapshot_id", "declared.snapshot_id") if common_tasks else ())
     head: dict[str, Any] = {
         "grade": min(control.grade, treatment.grade, key=list(Grade).index),
         "grade_reasons": tuple(dict.fromkeys(control.grade_reasons + treatment.grade_reasons)),
@@ -54,7 +54,7 @@ def compare(
     }
     if found.drift:
         return Comparison(
-            verdict=Verdict.REFUSED, drift=tuple(found.drift), swapped=found.swapped, excluded_tasks=excluded, **head
+            verdict=Verdict.REFUSED, drift=found.drift, swapped=found.swapped, excluded_tasks=excluded, **head
         )
 
     metric = _metric(control, treatment, metric)
@@ -218,7 +218,7 @@ def _correctness(rows: Sequence[TaskRow], design: Design) -> tuple[Verdict, Corr
     tasks = [([one.score for one in row.control_trials], [one.score for one in row.treatment_trials]) for row in rows]
     judgement = statistics.judge(tasks, design.z, design.smallest_lift)
     control, treatment = sections.rates(tasks)
-    changes = sorted((moved, row.name) for row in rows if (moved := sections.change(row)))
+    changes = sorted((moved, row.name) for row in rows if (moved := row.change))
     unsettled = judgement.verdict is Verdict.INCONCLUSIVE
     return judgement.verdict, Correctness(
         tasks=len(rows),

@@ -2,22 +2,28 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from liftbench.compare.model import Drift, Intervention
 from liftbench.errors import InputError, suggestion
-from liftbench.evidence.model import Evidence, Fields, Trial
+from liftbench.evidence.model import Evidence, Fields, Trial, by_task
 from liftbench.evidence.setup import OVERLAYS, SERVERS, SKILLS, UNSET, members
 from liftbench.vocabulary import Role
 
 NONE = "(none)"
 
-OBSERVED = ("agent.version", "agent.observed_", "room.", "sandbox.", "task.checksum", "judge")
+OBSERVED = ("agent.version", "agent.observed_", "room.", "sandbox.", "task.checksum", "judge", "declared.")
 """Fields that a trial may have had no chance to show. To lack one is not to differ."""
 
 _LEADING = ("agent.name", "agent.model_name", "harbor.version")
-_MODEL = ("agent.model_name", "agent.observed_model", "agent.observed_provider", "model")
-_MODEL += ("settings.model", "settings.price")
+_MODEL = (
+    "agent.model_name",
+    "agent.observed_model",
+    "agent.observed_provider",
+    "model",
+    "settings.model",
+    "settings.price",
+)
 _PROMPT = ("extra_instructions", "extra_instruction_paths")
 _PROVIDER = ("provider", "environment.type", "environment.import_path", "environment.kwargs", "sandbox")
 _AGENT = ("agent.name", "agent.import_path", "agent.observed_name", "agent.version", "room.skills", "settings.agent")
@@ -44,11 +50,11 @@ type Holders = dict[str, list[str]]
 type Group = tuple[Fields, list[str]]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Audit:
     intervention: Intervention
-    drift: list[Drift] = field(default_factory=list)
-    swapped: bool = False
+    drift: tuple[Drift, ...]
+    swapped: bool
 
 
 @dataclass(frozen=True)
@@ -77,33 +83,34 @@ def audit(control: Evidence, treatment: Evidence, vary: Sequence[str], waived: C
     ]
     # Another agent, model or Harbor explains many other differences, so it comes first.
     differences.sort(key=lambda one: one.drift.field not in _LEADING)
-    result = Audit(intervention)
-    declared = []
-    for difference in differences:
-        drift = difference.drift
-        if _under(drift.field, varied) and not difference.within_an_arm:
-            declared.append(drift.model_copy(update={"trials": ()}))
-        elif drift.field not in waived:
-            result.drift.append(drift)
-    declared += [Drift(field=name, control="present", treatment=NONE) for name in sorted(had - has - removed)]
     _reject_idle(vary, [*(one.drift.field for one in differences), *(had ^ has)])
-    result.intervention = intervention.model_copy(update={"varied": tuple(declared)})
+    declared, drift = [], []
+    for difference in differences:
+        if _under(difference.drift.field, varied) and not difference.within_an_arm:
+            declared.append(difference.drift.model_copy(update={"trials": ()}))
+        elif difference.drift.field not in waived:
+            drift.append(difference.drift)
+    declared += [Drift(field=name, control="present", treatment=NONE) for name in sorted(had - has - removed)]
+    intervention = intervention.model_copy(update={"varied": tuple(declared)})
 
     roles = [arm.condition.role if arm.condition else None for arm in (control, treatment)]
-    result.swapped = bool(removed and not added) or roles == [Role.TREATMENT, Role.CONTROL]
-    note = (
-        "the arms look swapped; give the control first"
-        if result.swapped
-        else "the control has what the treatment lacks"
-    )
-    result.drift[:0] = [Drift(field=name, control="present", treatment=NONE, note=note) for name in sorted(removed)]
-    if result.swapped and not removed:
-        result.drift.insert(0, Drift(field="condition", control="treatment", treatment="control", note=note))
-    elif roles[1] is Role.TREATMENT and not result.intervention and not removed:
-        note = "it is declared a treatment, but adds no server or skill; if another field is the point, use --vary"
-        result.drift.append(Drift(field="intervention", control=NONE, treatment=NONE, note=note))
-    result.drift += [*_undeclared(control, Role.CONTROL), *_undeclared(treatment, Role.TREATMENT)]
-    return result
+    swapped = bool(removed and not added) or roles == [Role.TREATMENT, Role.CONTROL]
+    misplaced = _misplaced(removed, swapped, lacks_intervention=roles[1] is Role.TREATMENT and not intervention)
+    undeclared = [*_undeclared(control, Role.CONTROL), *_undeclared(treatment, Role.TREATMENT)]
+    return Audit(intervention, (*misplaced, *drift, *undeclared), swapped)
+
+
+def _misplaced(removed: Collection[str], swapped: bool, *, lacks_intervention: bool) -> list[Drift]:
+    """The treatment must have all that the control has, and something more if it is declared a treatment."""
+    note = "the arms look swapped; give the control first" if swapped else "the control has what the treatment lacks"
+    if removed:
+        return [Drift(field=name, control="present", treatment=NONE, note=note) for name in sorted(removed)]
+    if swapped:
+        return [Drift(field="condition", control="treatment", treatment="control", note=note)]
+    if lacks_intervention:
+        note = "it is declared a treatment, but has no server or skill that the control lacks; for a field, use --vary"
+        return [Drift(field="intervention", control=NONE, treatment=NONE, note=note)]
+    return []
 
 
 def _under(name: str, prefixes: Iterable[str]) -> bool:
@@ -173,13 +180,6 @@ def _listed(values: Iterable[str], most: int = 5) -> str:
     ordered = sorted(value or NONE for value in values)
     more = f" and {len(ordered) - most} more" if len(ordered) > most else ""
     return ", ".join(ordered[:most]) + more or NONE
-
-
-def by_task(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
-    tasks = defaultdict[str, list[Trial]](list)
-    for trial in trials:
-        tasks[trial.task].append(trial)
-    return dict(tasks)
 
 
 def _per_task(control: Evidence, treatment: Evidence, skills: Collection[str]) -> Iterator[_Difference]:

@@ -12,6 +12,11 @@ from liftbench.vocabulary import Aspect, Grade, Infrastructure, Limit, Role, Rou
 type Interval = tuple[float, float]
 
 
+def change_of(control: float | None, treatment: float | None) -> float | None:
+    """Rounded, so that equal means which were summed in different orders count as unchanged."""
+    return None if control is None or treatment is None else round(treatment - control, 9) + 0.0
+
+
 class Arms[T](Model):
     control: T
     treatment: T
@@ -199,6 +204,10 @@ class TaskRow(Model):
     treatment: float | None
     control_trials: tuple[Trial, ...]
     treatment_trials: tuple[Trial, ...]
+
+    @property
+    def change(self) -> float | None:
+        return change_of(self.control, self.treatment)
 
 
 class Rate(Model):

@@ -102,10 +102,6 @@ def _spend(rows: Sequence[TaskRow], what: str) -> Spend:
     )
 
 
-def change(row: TaskRow) -> float | None:
-    return None if row.control is None or row.treatment is None else round(row.treatment - row.control, 12)
-
-
 def noise(rows: Sequence[TaskRow], same_trials: bool) -> Noise:
-    changes = [abs(moved) for row in rows if (moved := change(row)) is not None]
+    changes = [abs(moved) for row in rows if (moved := row.change) is not None]
     return Noise(flips=sum(map(bool, changes)), tasks=len(changes), mean_change=mean(changes), same_trials=same_trials)

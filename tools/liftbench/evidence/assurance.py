@@ -68,5 +68,11 @@ def _claims_too_much(prose: Iterable[str], supported: str | None) -> bool:
         RANK[(claim[1] or claim[2]).upper()] > allowed
         and not re.search(_DENIAL, text[max(0, claim.start() - 60) : claim.start()])
         for text in prose
+        if _names_a_level(text[:_MOST_PROSE].lower())
         for claim in re.finditer(_CLAIM, text[:_MOST_PROSE])
     )
+
+
+def _names_a_level(lowered: str) -> bool:
+    """Most prose names none, and this is far quicker than the search for a claim."""
+    return "computed" in lowered or "checked" in lowered or "verified" in lowered

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from liftbench.errors import InputError
+from liftbench.evidence.folders import is_job, read_record, read_summary
 from liftbench.evidence.grade import development_reasons, is_isolated
 from liftbench.evidence.held_out import withhold
 from liftbench.evidence.model import Evidence, Fields, Overlay, Plan
@@ -17,8 +18,7 @@ from liftbench.evidence.setup import OVERLAYS, SERVERS, SKILLS, fields, members,
 from liftbench.evidence.sources import MALFORMED, Sources
 from liftbench.evidence.task_files import read_overlay
 from liftbench.evidence.trial import JobContext, Reading, observe_trial, task_name
-from liftbench.files import parse
-from liftbench.records import FAILED_ATTEMPTS, JOB_RECORD, Condition, JobRecord, RoutingRules, ServerRecord, SkillRecord
+from liftbench.records import FAILED_ATTEMPTS, Condition, JobRecord, RoutingRules, ServerRecord, SkillRecord
 from liftbench.vocabulary import Grade
 
 # A job's lock and an old job's result hold every trial's config.
@@ -33,25 +33,10 @@ class Declaration:
     rules: Mapping[str, RoutingRules] = field(default_factory=dict)
     skills: Collection[str] = ()
     """Digests."""
+    snapshot_id: str | None = None
+    """Of a job from elsewhere, which records none."""
     validations: tuple[str, ...] = ()
     mismatches: tuple[str, ...] = ()
-
-
-def is_job(folder: Path) -> bool:
-    """A trial's folder has files of the same names as a job's, but its config names one task."""
-    if not any((folder / name).is_file() for name in (JOB_RECORD, "config.json", "lock.json", "result.json")):
-        return False
-    config = Sources(folder).optional("config.json")
-    return not (isinstance(config, dict) and "task" in config)
-
-
-def read_record(sources: Sources) -> JobRecord | None:
-    path = Path(sources.folder, JOB_RECORD)
-    try:
-        data = sources.table(JOB_RECORD)
-    except MALFORMED as error:
-        raise InputError(f"{path}: {error}; restore it from a copy") from error
-    return None if data is None else parse(JobRecord, data, path)
 
 
 def normalize(folder: Path, declaration: Declaration | None = None, metric: str | None = None) -> Evidence:
@@ -115,7 +100,7 @@ def _normalize(folder: Path, declaration: Declaration, metric: str | None) -> Ev
         metric=metric,
         overlays=_overlays(configured, readings, folder),
         settings=fields({"harbor": lock.get("harbor"), "retry": lock.get("retry", config.get("retry"))})
-        | (_recorded_settings(record) if record else {}),
+        | (_recorded_settings(record) if record else fields({"declared.snapshot_id": declaration.snapshot_id})),
         setups=tuple(setups.all),
         task_setups=tuple(task_setups.all),
         tasks=tuple(planned.tasks),
@@ -125,12 +110,6 @@ def _normalize(folder: Path, declaration: Declaration, metric: str | None) -> Ev
         **(_declared_by(record) if record else _inferred_from(configured, context.rules)),
     )
     return withhold(evidence, held_out) if held_out else evidence
-
-
-def read_summary(sources: Sources) -> dict[str, Any]:
-    """Harbor rewrites a job's `result.json` as it goes, so a kill can leave it broken. The trials say as much."""
-    summary = sources.optional("result.json")
-    return {key: summary.get(key) for key in ("started_at", "n_total_trials")} if isinstance(summary, dict) else {}
 
 
 class _Distinct:

@@ -1,6 +1,7 @@
 """The evidence file: what one job's folder shows, in a form that needs neither the folder nor Harbor."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -87,6 +88,13 @@ class Trial(Model):
     usd: float | None = Field(None, ge=0)
     setup: int | None = Field(None, ge=0, description="Its place in the evidence's `setups`.")
     task_setup: int | None = Field(None, ge=0, description="Its place in the evidence's `task_setups`.")
+
+
+def by_task(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
+    tasks = defaultdict[str, list[Trial]](list)
+    for trial in trials:
+        tasks[trial.task].append(trial)
+    return dict(tasks)
 
 
 class Overlay(Model):

@@ -15,6 +15,7 @@ CALIBRATION, FALSE_CERTIFICATION = "assurance_calibration", "false_certification
 STANDARD_KEYS = ("correctness", "reward", EVIDENCE, SCOPE, CALIBRATION, FALSE_CERTIFICATION)
 
 NEVER_SUBMITTED = "wrote no submission"
+INTERRUPTED = "interrupted"
 
 AGENT_ERRORS: dict[str, Limit | None] = {
     "AgentTimeoutError": Limit.TIME,
@@ -80,7 +81,7 @@ def ending(result: dict[str, Any], rewards: Rewards, artifacts: list[dict[str, A
         kind = exception["exception_type"]
         started = part.get("agent_execution") or part.get("agent_result") or part.get("step_results") or rewards
         if kind == "CancelledError":
-            return Ending(fault="interrupted")
+            return Ending(fault=INTERRUPTED)
         if started and kind in AGENT_ERRORS:
             failure, limit = failure or kind, limit or AGENT_ERRORS[kind]
         elif started and (limit or (rewards and not _voids_the_reward(exception))):

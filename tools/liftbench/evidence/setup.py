@@ -78,7 +78,7 @@ def _flatten(documents: bytes, locked: bool, whole: bool) -> Setup:
         if ignored.fullmatch(field):
             continue
         shown = []
-        for value in [record[field] for record in records if field in record]:
+        for value in {repr(record[field]): record[field] for record in records if field in record}.values():
             texts = value if isinstance(value, list) else [value]
             hidden = [text for text in texts if isinstance(text, str) and is_secret(field, text)]
             secrets.update(hidden)

@@ -47,6 +47,8 @@ class Sources:
 
     def json(self, name: str, limit: int = MAX_INPUT_BYTES) -> Any:
         data = self.read(name, limit)
+        if data is None and (found := self._stat(name)) and stat.S_ISLNK(found.st_mode):
+            raise ValueError(f"{name} is a link, which is never followed (`cp -rL` makes a copy without links)")
         try:
             return None if data is None else parse_json(data)
         except ValueError as error:

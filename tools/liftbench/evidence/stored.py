@@ -5,11 +5,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from liftbench.errors import InputError
+from liftbench.evidence.folders import JOB_FILES
 from liftbench.evidence.job import MAX_JOB_FILE_BYTES, Declaration, normalize
 from liftbench.evidence.model import Evidence
 from liftbench.evidence.sources import Sources
 from liftbench.files import canonical_json, parse, write_atomic
-from liftbench.records import JOB_RECORD
 
 _MOST_PROBLEMS = 5
 
@@ -44,7 +44,7 @@ def write_evidence(path: Path, evidence: Evidence) -> None:
 def refuse_overwrite(output: Path, *inputs: Path) -> None:
     """An output may not take the place of an evidence file that is being read, or of one of a job's records."""
     target = output.resolve()
-    is_record = target.name in (JOB_RECORD, "config.json", "lock.json", "result.json") and target.exists()
+    is_record = target.name in JOB_FILES and target.exists()
     for source in map(Path.resolve, inputs):
         if target == source or (is_record and target.is_relative_to(source)):
             raise InputError(f"{output}: this is one of the files being read; name another output")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -20,7 +20,7 @@ from liftbench.evidence.spending import spending
 from liftbench.evidence.task_files import task_servers
 from liftbench.evidence.traces import read_trace
 from liftbench.records import SANDBOX_RECORD, TRIAL_RECORD, RoutingRules, SandboxRecord, TrialRecord
-from liftbench.vocabulary import Limit, Outcome
+from liftbench.vocabulary import Outcome
 
 UNFINISHED = "unfinished"
 _LONGEST_CAUSE = 300
@@ -157,7 +157,7 @@ def _observe(sources: Sources, job: JobContext, reading: Reading) -> None:
 
 def task_name(task: dict[str, Any]) -> str:
     """The name of the task in a config or a lock."""
-    return str(task.get("name") or PurePosixPath(task["path"]).name)
+    return str(task.get("name") or os.path.basename(task["path"].rstrip("/")))
 
 
 def _observe_setup(sources: Sources, job: JobContext, reading: Reading, result: dict[str, Any]) -> dict[str, Any]:
@@ -198,8 +198,7 @@ def _observe_result(
 ) -> None:
     written = sources.optional("verifier/reward.json")
     rewards = outcome.checked_rewards((result.get("verifier_result") or {}).get("rewards") or {}, written)
-    out_of_memory = reading.sandbox is not None and reading.sandbox.out_of_memory
-    limit = (record.limit if record else None) or (Limit.MEMORY if out_of_memory else None)
+    limit = (record.limit if record else None) or (reading.sandbox.limit_reached if reading.sandbox else None)
     ending = outcome.ending(result, rewards, artifacts, limit)
     if record and record.decision is not None:
         # The gateway stopped the agent, which takes that for an error.

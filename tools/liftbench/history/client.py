@@ -68,7 +68,7 @@ class Uploader:
 
 def _not_uploaded(folder: Path, failures: list[str]) -> str:
     lines = [f"upload failed: {failure}" for failure in failures]
-    return "\n".join([*lines, f"Nothing is lost: send it again with `liftbench upload {folder}`"])
+    return "\n".join([*lines, f"Nothing is lost: send it again with `liftbench upload {folder}` and the same options"])
 
 
 def _send(client: httpx.Client, url: str, bundle: Bundle) -> None:

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from liftbench.compare.model import Comparison
+from liftbench.compare.statistics import mean
 from liftbench.errors import InputError
 from liftbench.evidence.job import normalize
-from liftbench.evidence.model import Evidence
+from liftbench.evidence.model import Evidence, by_task
+from liftbench.evidence.outcome import INTERRUPTED
 from liftbench.files import canonical_json, digest_value, parse, read_json
 from liftbench.history.bundle import Bundle, read_artifact
 from liftbench.history.model import COMPARISON, EVIDENCE_SUFFIX, LOG, MAX_TEXT, REPORT, Labels, Manifest
@@ -93,6 +94,8 @@ def _of_job(folder: Path, labels: Labels) -> Iterator[Bundle]:
     causes = [trial.cause for trial in evidence.trials if trial.score is None]
     if finished and len(causes) == len(evidence.trials):
         facts |= {"status": "failed", "reason": f"No trial was scored: {causes[0]}"}
+    elif finished and INTERRUPTED in causes:
+        facts |= {"status": "stopped", "reason": "The job was interrupted."}
     yield _bundle(folder, facts, labels, {role: evidence}, None, {})
 
 
@@ -175,14 +178,11 @@ def _unpaired(arms: Mapping[Role, Evidence]) -> tuple[Facts, dict[str, Facts]]:
     scores: dict[str, Facts] = defaultdict(dict)
     sentences = []
     for role, arm in arms.items():
-        trials = defaultdict(list)
-        for trial in arm.trials:
-            trials[trial.task].append(trial)
+        trials = by_task(arm.trials)
         for task, own in trials.items():
             scores[task][role] = mean_of(own, "score")
-        means = [scores[task][role] for task in trials if scores[task][role] is not None]
-        result |= {role: fmean(means) if means else None, "tasks": len(scores), "grade": arm.grade}
+        result |= {role: mean(scores[task][role] for task in trials), "tasks": len(scores), "grade": arm.grade}
         scored = f"{sum(trial.score is not None for trial in arm.trials)} of {len(arm.trials)} trials scored"
-        rate = f"averaged {wording.percent(result[role])}" if means else "has no score"
+        rate = f"averaged {wording.percent(result[role])}" if result[role] is not None else "has no score"
         sentences.append(f"The {role} {rate}, with {scored}.")
     return result | {"sentence": " ".join(sentences)}, scores

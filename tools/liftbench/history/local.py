@@ -11,7 +11,7 @@ from pathlib import Path
 
 from liftbench import __version__
 from liftbench.errors import InputError, suggestion
-from liftbench.evidence.job import is_job, read_record
+from liftbench.evidence.folders import find_jobs, is_job, read_record, subfolders
 from liftbench.evidence.sources import Sources
 from liftbench.history.bundle import Bundle
 from liftbench.history.collect import collect, is_batch, read_summary
@@ -39,23 +39,8 @@ def choose_folder(results: Path, named: Path | None) -> Path:
     raise InputError(f"{named}: neither a batch nor a Harbor job{fix}")
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    try:
-        return [Path(entry) for entry in os.scandir(folder) if entry.is_dir() and entry.name[0] not in "._"]
-    except OSError:
-        return []
-
-
 def _batch_folders(results: Path) -> list[Path]:
-    return [folder for folder in _subfolders(results / BATCHES) if is_batch(folder)]
-
-
-def _job_folders(folder: Path, depth: int = 2) -> Iterator[Path]:
-    if is_job(folder):
-        yield folder
-    elif depth:
-        for child in _subfolders(folder):
-            yield from _job_folders(child, depth - 1)
+    return [folder for folder in subfolders(results / BATCHES) if is_batch(folder)]
 
 
 def _stamp(folder: Path, database: Path) -> str:
@@ -74,7 +59,7 @@ def _runs(folder: Path, batches: Collection[str]) -> list[Bundle]:
 def refresh(results: Path, store: Store, say: Callable[[str], None]) -> None:
     known = store.stamps()
     batches = {folder.name: folder for folder in sorted(_batch_folders(results), reverse=True)}
-    for folder in (*batches.values(), *_job_folders(results)):
+    for folder in (*batches.values(), *find_jobs(results)):
         before, stamp = known.pop(str(folder), None), "unreadable"
         try:
             stamp = _stamp(folder, store.path)

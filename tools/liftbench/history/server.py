@@ -2,8 +2,9 @@
 
 import socket
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -67,10 +68,15 @@ def _explain(request: Request, error: Exception) -> Response:
     elif isinstance(error, sqlite3.Error):
         status, detail = 503, f"the database failed: {error}; check the server's disk"
     elif isinstance(error, RequestValidationError):
-        status, detail = 422, "; ".join(f"{item['loc'][:2][-1]}: {item['msg']}" for item in error.errors())
+        status, detail = 422, "; ".join(map(_bad_parameter, error.errors()))
     if request.url.path.startswith("/api/"):
         return JSONResponse({"detail": detail}, status)
     return pages.render("error.html", request, status_code=status, detail=detail)
+
+
+def _bad_parameter(problem: Mapping[str, Any]) -> str:
+    unknown = problem["type"] == "extra_forbidden"
+    return f"{problem['loc'][:2][-1]}: {'no such parameter; /skill lists them' if unknown else problem['msg']}"
 
 
 def serve(results: Path, database: Path, access: Access, port: int, say: Callable[[str], None]) -> None:

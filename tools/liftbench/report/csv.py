@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Sequence
 
 from liftbench.compare.model import Comparison, Cost
-from liftbench.report.tasks import arms_of, by_gain, change_of, mean_of
+from liftbench.report.tasks import arms_of, by_gain, mean_of
 from liftbench.vocabulary import Role
 
 type Cell = str | float | None
@@ -32,8 +32,7 @@ def _rows(comparison: Comparison) -> Iterator[Sequence[Cell]]:
         measures = ("scored", "unknown", *Cost.model_fields)
         yield ["task", "tags", "control", "treatment", "lift", *(f"{role}_{m}" for role in Role for m in measures)]
         for task in by_gain(comparison):
-            row: list[Cell] = [task.name, " ".join(task.tags), task.control, task.treatment]
-            row.append(change_of(task.control, task.treatment))
+            row: list[Cell] = [task.name, " ".join(task.tags), task.control, task.treatment, task.change]
             for _, _, trials in arms_of(task):
                 unknown = sum(trial.score is None for trial in trials)
                 row += [len(trials) - unknown, unknown, *(mean_of(trials, measure) for measure in Cost.model_fields)]

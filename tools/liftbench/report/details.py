@@ -13,7 +13,7 @@ from liftbench.compare.model import Comparison, TaskRow
 from liftbench.evidence.model import Trial
 from liftbench.evidence.trajectory import read_trajectory
 from liftbench.report import wording
-from liftbench.report.tasks import arms_of, change_of
+from liftbench.report.tasks import arms_of
 from liftbench.report.templating import in_units
 from liftbench.vocabulary import Role, Routing
 
@@ -32,7 +32,7 @@ def task_details(comparison: Comparison, tasks: Sequence[TaskRow], *, trajectori
     wanted: list[tuple[tuple[int, float], View, str, str]] = []
     for task in tasks:
         entry = {}
-        change = change_of(task.control, task.treatment) or 0
+        change = task.change or 0
         for role, mean, trials in arms_of(task):
             views = [_view(trial) for trial in trials]
             order = _most_typical_first(trials, mean, change if role is Role.TREATMENT else -change)

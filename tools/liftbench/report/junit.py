@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from liftbench.compare.model import Comparison
 from liftbench.report import wording
-from liftbench.report.tasks import arms_of, by_gain, change_of
+from liftbench.report.tasks import arms_of, by_gain
 from liftbench.vocabulary import Verdict
 
 type Problem = Literal["failure", "error", "skipped"] | None
@@ -58,9 +58,8 @@ def _verdict(comparison: Comparison) -> _Case:
 
 def _tasks(comparison: Comparison) -> Iterator[_Case]:
     for task in sorted(by_gain(comparison), key=lambda task: task.name):
-        change = change_of(task.control, task.treatment)
-        problem: Problem = "error" if change is None else None
-        if change is not None and change < 0:
+        problem: Problem = "error" if task.change is None else None
+        if task.change is not None and task.change < 0:
             problem = "skipped" if comparison.noise else "failure"
         message = f"control {wording.percent(task.control)}, treatment {wording.percent(task.treatment)}"
         details = [

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from liftbench.compare.model import Comparison
 from liftbench.report import cases, wording
 from liftbench.report.rows import rows as rows_of
-from liftbench.report.tasks import by_gain, change_of
+from liftbench.report.tasks import by_gain
 from liftbench.words import counted
 
 MAX_ROWS = 15
@@ -58,7 +58,7 @@ def _cases(comparison: Comparison) -> Iterable[str]:
 
 
 def _moved_tasks(comparison: Comparison) -> Iterable[str]:
-    changes = [(task, change_of(task.control, task.treatment) or 0) for task in by_gain(comparison)]
+    changes = [(task, task.change or 0) for task in by_gain(comparison)]
     for word, sign in (("better", 1), ("worse", -1)):
         rows = [
             (task.name, wording.percent(task.control), wording.percent(task.treatment), wording.points(change))

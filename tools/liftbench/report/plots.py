@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from liftbench.compare.model import Spend, TaskRow
-from liftbench.report.tasks import arms_of, change_of, mean_of
+from liftbench.report.tasks import arms_of, mean_of
 from liftbench.vocabulary import Role
 
 MAX_TICKS = 7
@@ -46,7 +46,7 @@ def log_axis(values: Sequence[float]) -> Axis:
 
 def waterfall(tasks: Sequence[TaskRow]) -> list[tuple[float | None, float, float]]:
     """Each task's change, with its bar's top and height as fractions. A task that did not move is a thin mark."""
-    changes = [change_of(task.control, task.treatment) for task in tasks]
+    changes = [task.change for task in tasks]
     known = [0.0, *filter(None, changes)]
     high = max(*known, SMALLEST_SPAN)
     span = high - min(known)

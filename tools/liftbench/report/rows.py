@@ -79,6 +79,7 @@ def _infrastructure(arms: Arms[ArmInfrastructure]) -> Iterator[Row]:
         (Limit.TOKENS, caps.trial_tokens, "tokens"),
         (Limit.MONEY, caps.trial_usd, "dollars"),
         (Limit.MEMORY, None, ""),
+        (Limit.STORAGE, None, ""),
     ):
         reached = [arm.limits_reached.get(limit, 0) for arm in (control, treatment)]
         if cap or any(reached):

@@ -10,16 +10,20 @@ from liftbench.evidence.model import Evidence
 from liftbench.report.wording import NOTHING, percent, plain, points
 from liftbench.words import counted
 
+_MOST_CAUSES = 3
+
 
 def render_evidence(evidence: Evidence, job: Path, destination: Path) -> str:
     scores = [trial.score for trial in evidence.trials]
     unknown = scores.count(None)
     routing = Counter(trial.routing for trial in evidence.trials)
+    causes = Counter(trial.cause for trial in evidence.trials if trial.score is None)
     trials = f"{counted(len(scores), 'trial')} planned, {len(scores) - unknown:,} scored, {unknown:,} unknown"
     lines = [
         f"{evidence.grade}  {trials} · {evidence.metric or 'score'} {percent(mean(scores))}",
         *(f"  {reason}" for reason in evidence.grade_reasons),
         f"job       {job}",
+        *(f"unknown   {counted(number, 'trial')}: {cause}" for cause, number in causes.most_common(_MOST_CAUSES)),
         f"routing   {', '.join(f'{number:,} {status}' for status, number in sorted(routing.items()))}",
         f"evidence  {destination}",
     ]

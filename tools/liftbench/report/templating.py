@@ -11,9 +11,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from liftbench import __version__
+from liftbench.compare.model import change_of
 from liftbench.report import cases, plots, wording
 from liftbench.report.rows import rows
-from liftbench.report.tasks import change_of
 from liftbench.words import counted
 
 

@@ -1,5 +1,7 @@
 """What an operator declares of a finished job: which one is meant, and whether it is what they say."""
 
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -7,7 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from liftbench.errors import InputError, Refused
-from liftbench.evidence.job import Declaration, is_job, read_record, read_summary
+from liftbench.evidence.folders import find_jobs, is_job, read_record, read_summary
+from liftbench.evidence.job import Declaration
+from liftbench.evidence.model import Fields
+from liftbench.evidence.setup import fields
 from liftbench.evidence.sources import MALFORMED, Sources
 from liftbench.files import read_json, read_text
 from liftbench.project import Project
@@ -17,21 +22,27 @@ from liftbench.run.planning.skill import Skill
 from liftbench.run.planning.spec import load_spec
 from liftbench.vocabulary import Role
 
+_SETTINGS = r"n_attempts|\w*timeout_multiplier|(agents\[\d+\]|environment|verifier)\..*"
+# Harbor rewrites paths and secrets as it records them, and `_arm` covers the names.
+_NOT_SETTINGS = r".*\.(skills|extra_docker_compose|mounts\[.*|n_concurrent)|agents\[\d+\]\.(name|model_name)"
+
 
 @dataclass(frozen=True)
 class _Job:
     folder: Path
     record: JobRecord | None
     arm: dict[str, str]
+    settings: Fields
 
     @classmethod
     def read(cls, folder: Path) -> "_Job":
         sources = Sources(folder)
         try:
-            arm = _arm(sources.table("config.json") or {})
+            config = sources.table("config.json") or {}
+            arm, settings = _arm(config), _settings(config)
         except MALFORMED:
-            arm = _arm({})
-        return cls(folder, read_record(sources), arm)
+            arm, settings = _arm({}), {}
+        return cls(folder, read_record(sources), arm, settings)
 
     @property
     def condition(self) -> Condition:
@@ -56,6 +67,7 @@ class _JobFile:
 
     path: Path
     harbor: dict[str, str] | None = None
+    settings: Fields = field(default_factory=dict)
     rules: dict[str, RoutingRules] = field(default_factory=dict)
     skills: tuple[Path, ...] = ()
 
@@ -73,7 +85,7 @@ class _JobFile:
         config = read_json(path) if path.suffix.lower() == ".json" else _read_yaml(path)
         try:
             skills = tuple(root / skill for agent in config["agents"] for skill in agent.get("skills") or ())
-            return cls(path, _arm(config), skills=skills)
+            return cls(path, _arm(config), _settings(config), skills=skills)
         except MALFORMED as error:
             raise InputError(f"{path}: neither a spec nor a Harbor job config with 'agents'; name one") from error
 
@@ -83,6 +95,10 @@ class _JobFile:
                 # A config may leave the agent and the model to the command line, but adds nothing unless it says so.
                 if value != job.arm[key] and (value or key in ("servers", "skills")):
                     yield f"{self.path} declares {key} {value or 'none'}, but the job has {job.arm[key] or 'none'}"
+            # A job of our own holds the gateway's addresses in place of the declared ones.
+            for key, value in self.settings.items() if job.record is None else ():
+                if job.settings.get(key, value) != value:
+                    yield f"{self.path} declares {key} {value}, but the job has {job.settings[key]}"
         elif (
             job.record
             and job.record.spec
@@ -117,6 +133,16 @@ def _arm(config: dict[str, Any]) -> dict[str, str]:
     return {key: ", ".join(sorted(filter(None, names))) for key, names in found.items()}
 
 
+def _settings(config: dict[str, Any]) -> Fields:
+    return {
+        key: value
+        for key, value in fields(config).items()
+        if re.fullmatch(_SETTINGS, key)
+        and not re.fullmatch(_NOT_SETTINGS, key)
+        and not re.search(r"<secret|\$\{", value)
+    }
+
+
 def rules_only(spec: Path, *arms: Path) -> Declaration:
     """A spec's rules for reading calls, for jobs that did not record any."""
     if not any(arm.is_dir() and read_record(Sources(arm)) is None for arm in arms):
@@ -126,6 +152,8 @@ def rules_only(spec: Path, *arms: Path) -> Declaration:
 
 def declare(results: Path, condition: str, job_file: Path | None, snapshot: Path | None) -> tuple[Path, Declaration]:
     """The job that is meant, with what was declared of it and each way in which that is untrue."""
+    if not condition.strip():
+        raise InputError("--condition is empty; give control, treatment or an arm's own id")
     described = _JobFile.read(job_file) if job_file else None
     job = _Job.read(results) if is_job(results) else _latest(results, condition, described)
     mismatches = list(described.mismatches(job)) if described else []
@@ -134,7 +162,7 @@ def declare(results: Path, condition: str, job_file: Path | None, snapshot: Path
     overridden = job.record is not None and any(skill.override for skill in job.record.skills)
     skills = described.skill_digests() if described and overridden else set()
     role = Role.CONTROL if condition.lower().startswith(Role.CONTROL) else Role.TREATMENT
-    stated = Condition(id=condition, role=role)
+    stated, snapshot_id = Condition(id=condition, role=role), None
     if snapshot is not None and job.record:
         try:
             listed = check_snapshot(snapshot, job.record).get("skills")
@@ -142,27 +170,32 @@ def declare(results: Path, condition: str, job_file: Path | None, snapshot: Path
         except Refused as refusal:
             mismatches += [line.removeprefix("REFUSED").strip() for line in str(refusal).splitlines()]
     elif snapshot is not None:
-        mismatches += _foreign_snapshot_mismatches(snapshot, job, stated)
+        claims = read_snapshot(snapshot)
+        snapshot_id = claims["snapshot_id"] and str(claims["snapshot_id"])
+        mismatches += [f"{snapshot}: {line}" for line in _foreign_snapshot_mismatches(claims, job, stated)]
     checked = [name for name, given in (("job declaration", job_file), ("runtime snapshot", snapshot)) if given]
     return job.folder, Declaration(
         condition=stated,
         rules=described.rules if described else {},
         skills=skills,
+        snapshot_id=snapshot_id,
         validations=() if mismatches else tuple(f"{name} matched" for name in checked),
         mismatches=tuple(mismatches),
     )
 
 
-def _foreign_snapshot_mismatches(path: Path, job: _Job, condition: Condition) -> Iterator[str]:
-    stated, lock = read_snapshot(path), Sources(job.folder).optional("lock.json")
-    harbor = (lock.get("harbor") or {}).get("version") if isinstance(lock, dict) else None
+def _foreign_snapshot_mismatches(stated: dict[str, Any], job: _Job, condition: Condition) -> Iterator[str]:
+    lock = Sources(job.folder).optional("lock.json")
+    harbor = fields({"harbor": lock.get("harbor")}).get("harbor.version") if isinstance(lock, dict) else None
+    switches = {key: value for key, value in stated["condition"].items() if key.endswith("_enabled")}
     for key, claim, fact in (
         ("harbor_version", stated["harbor_version"], harbor),
-        ("model", stated["model"], job.arm["model"]),
+        ("model", stated["model"], job.arm["model"] or None),
         ("condition.role", stated["condition"].get("role"), condition.role.value),
+        *((f"condition.{key}", value, condition.role is Role.TREATMENT) for key, value in switches.items()),
     ):
-        if fact and claim != fact:
-            yield f"{path}: {key} is {claim!r}, but the job has {fact!r}; set it to that"
+        if fact is not None and claim != fact:
+            yield f"{key} is {json.dumps(claim)}, but the job has {json.dumps(fact)}; set it to that"
 
 
 def _is(job: _Job, condition: str) -> bool:
@@ -172,7 +205,7 @@ def _is(job: _Job, condition: str) -> bool:
 def _latest(root: Path, condition: str, described: _JobFile | None) -> _Job:
     if not root.is_dir():
         raise InputError(f"{root}: no such folder; name a job's folder, or the folder that holds the jobs")
-    jobs = [_Job.read(folder) for folder in _job_folders(root, depth=2)]
+    jobs = [_Job.read(folder) for folder in find_jobs(root)]
     if not jobs:
         raise InputError(f"{root}: holds no Harbor job; name a job's folder, or the folder that holds the jobs")
     fitting = [job for job in jobs if _is(job, condition) and not (described and any(described.mismatches(job)))]
@@ -182,11 +215,3 @@ def _latest(root: Path, condition: str, described: _JobFile | None) -> _Job:
         raise InputError(f"{root}: no job has {wanted}; the conditions there are {known}")
     # An ablated arm has the role of a treatment too, so a job with the very id that was asked for comes first.
     return max(fitting, key=lambda job: (job.condition.id.lower() == condition.lower(), job.started, job.folder))
-
-
-def _job_folders(root: Path, depth: int) -> Iterator[Path]:
-    for folder in sorted(root.glob("[!._]*/")):
-        if is_job(folder):
-            yield folder
-        elif depth > 1:
-            yield from _job_folders(folder, depth - 1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from liftbench.errors import InfrastructureError, InputError
-from liftbench.evidence.job import read_record
+from liftbench.evidence.folders import read_record
 from liftbench.evidence.sources import Sources
 from liftbench.files import write_model
 from liftbench.project import Project
