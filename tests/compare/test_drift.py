@@ -80,6 +80,15 @@ def test_a_skill_that_the_lock_has_no_digest_for_is_still_seen(tmp_path):
     assert "skills[hints]" in fields(compared(control, treatment))
 
 
+def test_a_server_that_only_the_results_name_is_no_intervention(tmp_path):
+    other = jobs.copy("codex-control", tmp_path)
+    for folder in trials(other):
+        with edit(folder / "result.json") as result:
+            result["config"]["agent"]["mcp_servers"] = [{"name": "ghost"}]
+    result = compared(JOBS / "codex-control", other)
+    assert (fields(result), result.intervention.servers) == (["result.agent.mcp_servers[ghost].name"], ())
+
+
 def test_another_agent_is_named_first_and_a_mount_once():
     names = fields(compared(JOBS / "codex-control", JOBS / "claude-control"))
     assert names[:2] == ["agent.model_name", "agent.name"]

@@ -85,7 +85,9 @@ def _flatten(documents: bytes, locked: bool, whole: bool) -> Setup:
             shown.append(fingerprint(str(value)) if hidden else _show(value))
         if whole and field.startswith(_IN_EVERY_RECORD):
             shown += [UNSET for record in records if record and field not in record]
-        flat[field] = " / ".join(dict.fromkeys(shown))
+        # What only the result names was never given to the agent, so it is drift and not an intervention.
+        only_echoed = field.startswith((SERVERS, SKILLS, OVERLAYS)) and not any(field in one for one in records[:2])
+        flat[f"result.{field}" if only_echoed else field] = " / ".join(dict.fromkeys(shown))
     shared = {field: value for field, value in flat.items() if not field.startswith(PER_TASK)}
     per_task = {field: value for field, value in flat.items() if field not in shared}
     return Setup(shared, per_task, members(flat, SERVERS), members(flat, SKILLS), tuple(sorted(secrets)))

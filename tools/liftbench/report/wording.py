@@ -115,7 +115,7 @@ def intervention(comparison: Comparison) -> str:
         *(f"overlay {one.name}{unchecked * (one.effect == 'unchecked')}" for one in change.overlays),
     ]
     varied = [f"{one.field} ({one.control} → {one.treatment})" for one in change.varied]
-    parts = [f"adds {listed(added, most=20)}"] * bool(added) + [f"varies {listed(varied)}"] * bool(varied)
+    parts = [f"adds {listed(added, most=20)}"] * bool(added) + [f"varies {listed(varied, most=3)}"] * bool(varied)
     return f"The treatment {', and '.join(parts)}."
 
 
