@@ -19,9 +19,34 @@ async def test_scripts_run_without_their_execute_bit(bench, shape):
     assert record.bases == {BASE: programs.lock_digest("python-3.12")}
 
 
+async def test_an_artifact_that_is_a_link_within_the_sandbox_reaches_the_verifier(bench):
+    assert await bench.reward(bench.task("echo 42 > /tmp/real; ln -s /tmp/real /app/answer")) == 1
+
+
+async def test_the_working_folder_and_volumes_exist_though_no_step_makes_them(bench):
+    files = {"environment/Dockerfile": DOCKERFILE + "VOLUME /data\n"}
+    task = bench.task(
+        f"[[ $PWD = /new/place && -d /data ]] && {SOLVE}",
+        separate=False,
+        files=files,
+        environment={"workdir": "/new/place"},
+    )
+    assert await bench.reward(task) == 1
+
+
+@pytest.mark.parametrize(("solution", "ended"), [("sleep 600 &", True), ("true", False)])
+async def test_the_record_says_whether_a_shared_verifier_lost_the_agents_processes(bench, solution, ended):
+    _, folder = await bench.trial(bench.task(solution, separate=False))
+    assert record_of(folder).processes_ended == ended
+
+
 async def test_an_agent_that_times_out_is_ended_and_still_verified(bench):
     seconds = unique_seconds()
-    result, _ = await bench.trial(bench.task(f"{SOLVE}; sleep {seconds} & wait", agent={"timeout_sec": 2.0}))
+    result, _ = await bench.trial(
+        bench.task(
+            f"{SOLVE}; sleep {seconds} & wait", agent={"timeout_sec": 1.0 if bench.provider.name == "embedded" else 2.0}
+        )
+    )
     assert result.exception_info.exception_type == "AgentTimeoutError"
     assert result.verifier_result.rewards == {"reward": 1}
     assert not sleepers(seconds)

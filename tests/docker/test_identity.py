@@ -9,7 +9,8 @@ from tests.support.lab import Lab
 
 from liftbench.errors import InputError
 from liftbench.project import Project
-from liftbench.runtime.images.identity import repository_of, resolve_sidecar
+from liftbench.runtime.images.identity import resolve_sidecar
+from liftbench.runtime.images.references import repository_of
 from liftbench.runtime.providers import PROVIDERS
 
 DIGEST = "sha256:" + "0" * 64

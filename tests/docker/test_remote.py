@@ -16,8 +16,9 @@ from tests.support.lab import Lab
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.runtime.docker.bases import locked_base
 from liftbench.runtime.network.link import upgrade
-from liftbench.runtime.providers import PROVIDERS, _Remote
+from liftbench.runtime.providers import PROVIDERS, default_provider
 from liftbench.runtime.remote import tunnel
+from liftbench.runtime.remote.provider import Remote
 from liftbench.runtime.remote.tunnel import COMMAND, PORT, URL, Tunnel, open_tunnel
 from liftbench.runtime.wiring import VERIFIER_RECORDS
 
@@ -141,7 +142,7 @@ async def test_a_remote_sandbox_reaches_its_door_through_the_tunnel_and_is_verif
 ):
     command(os.environ["DOCKER_ENGINE_NETNS"])
     bench = Bench("modal", tmp_path)
-    bench.provider, bench.folder = _Remote("docker"), tmp_path
+    bench.provider, bench.folder = Remote("docker", default_provider()), tmp_path
     program = write(tmp_path, {"program": "#!/bin/sh\necho 42\n"}) / "program"
     program.chmod(0o755)
     mount = {"type": "bind", "source": str(program), "target": "/usr/local/bin/tool", "read_only": True}

@@ -35,7 +35,10 @@ async def test_a_sidecar_has_no_network_unless_it_is_declared(monkeypatch, netwo
 
 @pytest.mark.parametrize(
     ("command", "said"),
-    [(("sh", "-c", "echo bad flag; exit 2"), r"(?s)before it ended.*bad flag"), (("sleep", "600"), "within 3 s")],
+    [
+        (("sh", "-c", "echo bad flag; exit 2"), r"(?s)ended before it listened.*bad flag"),
+        (("sleep", "600"), "within 3 s"),
+    ],
 )
 async def test_a_sidecar_that_does_not_start_says_why(command, said):
     with pytest.raises(InfrastructureError, match=said):

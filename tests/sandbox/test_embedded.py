@@ -8,11 +8,13 @@ from pathlib import Path
 
 import psutil
 import pytest
-from tests.conformance.bench import LOCKED, eventually, sh, sleepers, unique_seconds
+from tests.conformance.bench import BASE, LOCKED, PAYS_FOR_42, eventually, sh, sleepers, unique_seconds
 
-from liftbench.runtime.embedded import problems, sweep, unsupported
+from liftbench.evidence.trial import read_trial
 from liftbench.runtime.embedded.keeper import cgroups
+from liftbench.runtime.embedded.support import problems, sweep, unsupported
 from liftbench.runtime.wiring import Wiring
+from liftbench.vocabulary import Limit, Outcome
 
 SOLVE = "echo 42 > /app/answer"
 
@@ -38,7 +40,7 @@ import pathlib
 from liftbench.runtime.embedded.keeper.identity import enter_user_namespace
 enter_user_namespace()
 pathlib.Path("/proc/sys/user/max_user_namespaces").write_text("0")  # of this new namespace alone
-from liftbench.runtime.embedded import problems
+from liftbench.runtime.embedded.support import problems
 print(*problems())
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
@@ -84,6 +86,25 @@ async def test_a_full_disk_is_the_sandboxs_own(bench, folder):
         assert "No space left" in (await sandbox.exec(f"head -c 20M /dev/zero > {folder}/fill")).stderr
         assert int(await sh(sandbox, f"stat -c %s {folder}/fill")) <= 8 * 2**20
         assert (await sandbox.exec("touch /dev/fill")).return_code != 0
+
+
+@pytest.mark.parametrize("fill", ["cat /dev/zero > /app/fill", "seq 9999 | xargs touch"], ids=["bytes", "files"])
+async def test_a_full_disk_is_the_agents_failure_only_if_the_agent_filled_it(bench, fill):
+    small = {"separate": False, "environment": {"storage_mb": 8}}
+    _, folder = await bench.trial(bench.task(fill, **small))
+    trial = read_trial(folder)
+    assert (trial.outcome, trial.score, trial.limit) == (Outcome.SCORED, 0, Limit.STORAGE)
+    _, folder = await bench.trial(bench.task(SOLVE, f"{fill}; {PAYS_FOR_42}", **small))
+    assert read_trial(folder).outcome == Outcome.UNKNOWN
+
+
+def test_the_oracle_names_the_setting_that_stood_in_a_solutions_way(bench, cli):
+    tasks = [
+        bench.task(solution, separate=False, environment={"storage_mb": 8})
+        for solution in ("cat /dev/zero > /app/fill", "sleep 600 &")
+    ]
+    said = cli("oracle", *tasks, "--solution-only", f"--locked-base={BASE}", cwd=bench.folder, exit_code=1).stdout
+    assert "2 failed" in said and "raise storage_mb" in said and "keep_processes = true" in said
 
 
 async def test_files_do_not_count_as_memory(bench):

@@ -9,8 +9,8 @@ from tests.sandbox.outside import fetch, internet
 
 from liftbench.errors import InfrastructureError
 from liftbench.runtime import cache
-from liftbench.runtime.embedded import sweep
 from liftbench.runtime.embedded.keeper.identity import has_other_users
+from liftbench.runtime.embedded.support import sweep
 from liftbench.runtime.images.dockerfile import references
 from liftbench.runtime.images.store import obtain
 
@@ -121,6 +121,28 @@ async def test_a_killed_build_leaves_no_process_and_no_half_image(bench):
     sleepers(seconds)[0].kill()
     with pytest.raises(InfrastructureError, match=r"(?s)context/Dockerfile: the image's build failed.*137"):
         await building
+
+
+@pytest.mark.parametrize(
+    ("step", "said"),
+    [
+        ("RUN useradd agent", f"locked base for {BASE} has no useradd; do without it"),
+        ("RUNN true", 'Unknown instruction: "RUNN"$'),
+        ("COPY absent /", 'under the build context: .*"/absent"'),
+    ],
+)
+async def test_a_failed_build_is_told_in_the_authors_terms(bench, step, said):
+    with pytest.raises(InfrastructureError, match=said) as failure:
+        await obtain(write(bench.folder / "context", {"Dockerfile": DOCKERFILE + step}), LOCKED)
+    assert "level=" not in str(failure.value)
+
+
+async def test_an_unreachable_registry_is_named_with_the_way_to_do_without_it():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        reference = f"127.0.0.1:{closed.getsockname()[1]}/base:1"
+        with pytest.raises(InfrastructureError, match=f"^{reference}: .*refused; .*--locked-base {reference}$"):
+            await obtain(reference, {})
 
 
 def test_references_are_the_images_and_not_the_stages(tmp_path):

@@ -57,14 +57,14 @@ async def test_a_sidecars_image_needs_no_bash(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("command", "said"),
+    ("command", "seconds", "said"),
     [
-        (("sh", "-c", "echo bad flag; exit 2"), r"(?s)ended before it listened on port 80.*bad flag.*exit code 2"),
-        (("missing",), "cannot run missing"),
-        (("sleep", "600"), "did not listen on port 80 within 2 s"),
+        (("sh", "-c", "echo bad flag; exit 2"), 30, r"(?s)ended before it listened on port 80.*bad flag.*exit code 2"),
+        (("missing",), 30, "cannot run missing"),
+        (("sleep", "600"), 0.2, "did not listen on port 80 within 0.2 s"),
     ],
 )
-async def test_a_sidecar_that_does_not_start_says_why(command, said):
+async def test_a_sidecar_that_does_not_start_says_why(command, seconds, said):
     with pytest.raises(InfrastructureError, match=said):
-        async with start(*command, start_seconds=2):
+        async with start(*command, start_seconds=seconds):
             pass

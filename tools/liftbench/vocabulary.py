@@ -66,6 +66,7 @@ class Limit(StrEnum):
     TOKENS = "tokens"
     MONEY = "money"
     MEMORY = "memory"
+    STORAGE = "storage"
 
 
 class TaskKind(StrEnum):

@@ -194,6 +194,12 @@ class SandboxRecord(Model):
     bases: dict[str, str | None] = Field(default={}, description="Each FROM reference, with its digest or lock.")
     limits_bound: dict[str, bool] = Field(default={}, description="Whether each resource limit was enforced.")
     out_of_memory: bool = False
+    out_of_storage: bool = Field(False, description="The agent left its disk full.")
+    processes_ended: bool = Field(False, description="The agent left processes, which a shared verifier did not see.")
+
+    @property
+    def limit_reached(self) -> Limit | None:
+        return Limit.MEMORY if self.out_of_memory else Limit.STORAGE if self.out_of_storage else None
 
 
 class ArmReadiness(Model):

@@ -9,8 +9,8 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,20 +50,24 @@ def ensure(kind: str, name: str, make: Callable[[Path], object]) -> Path:
 
 async def ensure_async(kind: str, name: str, make: Callable[[Path], Awaitable[object]]) -> Path:
     """`ensure` for a coroutine. Waiting for another maker blocks nothing, and can be cancelled."""
-    import asyncio
-
     path = _hold(location(kind, name))
-    while not path.exists():
-        with _makers_lock(path) as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                await asyncio.sleep(0.05)
-                continue
+    if not path.exists():
+        async with making(kind, name):
             if not path.exists():
                 with _draft(path) as draft:
                     await make(draft)
     return path
+
+
+@asynccontextmanager
+async def making(kind: str, name: str) -> AsyncIterator[None]:
+    """Be the one maker of this, among all tasks and processes."""
+    import asyncio
+
+    with _makers_lock(location(kind, name)) as lock:
+        while not _take(lock):
+            await asyncio.sleep(0.05)
+        yield
 
 
 def entries() -> list[Entry]:
@@ -98,11 +102,8 @@ def prune(unused_for: float = 0) -> list[Entry]:
 def remove_abandoned_drafts() -> None:
     for draft in cache_dir().glob(f"[!.]*/{_DRAFT}*"):
         with _makers_lock(draft.with_name(draft.name.removeprefix(_DRAFT).rpartition(".")[0])) as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                continue
-            _remove(draft)
+            if _take(lock):
+                _remove(draft)
 
 
 def _hold(path: Path) -> Path:
@@ -152,6 +153,13 @@ def _makers_lock(path: Path) -> Iterator[int]:
     locks.mkdir(parents=True, exist_ok=True)
     with (locks / path.name).open("w") as file:
         yield file.fileno()
+
+
+def _take(lock: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
 
 
 @contextmanager

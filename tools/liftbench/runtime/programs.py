@@ -1,5 +1,6 @@
 """Programs from conda locks, installed into the cache on first use."""
 
+import functools
 from pathlib import Path
 
 from liftbench.errors import InfrastructureError, InputError, suggestion
@@ -21,7 +22,14 @@ def lock_file(lock: str) -> Path:
 
 
 def lock_digest(lock: str) -> str:
-    return digest_value(read_json(lock_file(lock)))
+    file = lock_file(lock)
+    return _digest(file, file.read_bytes())
+
+
+@functools.cache
+def _digest(file: Path, _content: bytes) -> str:
+    """Every sandbox asks several times, and parsing costs ten times what reading does."""
+    return digest_value(read_json(file))
 
 
 def ensure(lock: str, mounted_at: Path | None = None) -> Path:

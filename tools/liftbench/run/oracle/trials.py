@@ -11,6 +11,7 @@ from liftbench.datasets.content import Files, read_folder
 from liftbench.datasets.task import Task
 from liftbench.evidence.outcome import AGENT_ERRORS, checked_rewards
 from liftbench.evidence.sources import Sources
+from liftbench.records import SANDBOX_RECORD, SandboxRecord
 from liftbench.report.wording import plain
 from liftbench.run.oracle.judge import earned
 from liftbench.run.oracle.receipts import Kind
@@ -22,13 +23,20 @@ _VERIFIER_ERRORS = (
     "VerifierOutputParseError",
     "VerifierTimeoutError",
 )
+_SANDBOX_ADVICE = {
+    "out_of_memory": "a process was killed for memory; raise memory_mb in [environment]",
+    "out_of_storage": "the solution filled its disk; raise storage_mb in [environment]",
+    "processes_ended": "what the solution left running was ended before the verifier began; "
+    "if the verifier needs it, set keep_processes = true in [metadata]",
+}
 
 
 def observed(task: Task, result: TrialResult, folder: Path, kind: Kind) -> dict[str, Any]:
     for error in filter(None, [result.exception_info, *(step.exception_info for step in result.step_results or ())]):
         if error.exception_type in _VERIFIER_ERRORS:
             return {"error": f"got no reward from the verifier ({error.exception_type})"}
-        if error.exception_type in AGENT_ERRORS and kind in ("solution", "repeat"):
+        starved = (sandbox := _sandbox_of(folder)) and sandbox.limit_reached
+        if (error.exception_type in AGENT_ERRORS or starved) and kind in ("solution", "repeat"):
             return {"error": f"did not finish ({error.exception_type})"}
         return {"fault": fault_of(task, error.exception_type, error.exception_message)}
     recorded = result.verifier_result and result.verifier_result.rewards
@@ -60,7 +68,7 @@ def outputs_of(trial: Path) -> Files:
 
 
 def last_words(trial: Path) -> tuple[str, ...]:
-    """The last line that the solution and the verifier each printed, which usually says what went wrong."""
+    """The last line that the solution and the verifier each printed, and what befell the sandbox."""
     said = []
     for who, log in (("solution", "agent/oracle.txt"), ("verifier", "verifier/test-stdout.txt")):
         for path in sorted([*trial.glob(log), *trial.glob(f"steps/*/{log}")])[-1:]:
@@ -68,7 +76,14 @@ def last_words(trial: Path) -> tuple[str, ...]:
                 file.seek(max(0, path.stat().st_size - 4096))
                 lines = file.read().decode(errors="replace").strip().splitlines()
             said += [f"the {who} last printed: {_one_line(line)}" for line in lines[-1:]]
+    if sandbox := _sandbox_of(trial):
+        said += [advice for event, advice in _SANDBOX_ADVICE.items() if getattr(sandbox, event)]
     return tuple(said)
+
+
+def _sandbox_of(trial: Path) -> SandboxRecord | None:
+    record = trial / SANDBOX_RECORD
+    return SandboxRecord.model_validate_json(record.read_bytes()) if record.is_file() else None
 
 
 def _one_line(text: str) -> str:

@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
-from filelock import AsyncFileLock
-
 from liftbench.files import digest_value
 from liftbench.runtime import cache
 from liftbench.runtime.docker.engine import docker, engine
@@ -24,9 +22,7 @@ async def ensure_image(identity: object, make: Callable[[str], Awaitable[object]
     tag = digest_value(identity)[-32:]
     name = f"{REPOSITORY}:{tag}"
     if name not in (_renewed if renew else _present):
-        lock = cache.location(".locks", f"{engine().name}-{tag}")
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        async with AsyncFileLock(lock, run_in_executor=False):
+        async with cache.making(engine().name, tag):
             if name not in _renewed and (renew or not await docker("images", "--quiet", name)):
                 await make(name)
             _present.add(name)

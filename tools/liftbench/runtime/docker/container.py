@@ -43,8 +43,8 @@ class Container:
             raise InfrastructureError(f"the sandbox has ended unexpectedly: {stderr.text().strip()}")
         return code, stdout.text(), stderr.text()
 
-    async def end_commands(self) -> None:
-        await self._as_root(self._marks.end_all)
+    async def end_commands(self) -> bool:
+        return bool(await self._as_root(self._marks.end_all))
 
     async def ran_out_of_memory(self) -> bool:
         """Older engines note this only of a container's first process, so the control group itself is asked."""

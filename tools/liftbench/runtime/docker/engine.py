@@ -10,11 +10,11 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO
 
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import digest_value
+from liftbench.runtime.images.references import docker_config
 from liftbench.runtime.sandbox.limits import Output
 
 BUILD_MODE = "HARBOR_ORACLE_DOCKER_BUILD_MODE"
@@ -60,9 +60,8 @@ def engine() -> Engine:
 
 def without_client_proxies() -> dict[str, str]:
     """Variables that stop the client from copying the proxies in its config, passwords included, into a container."""
-    config = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "config.json")
     with suppress(OSError):
-        if b'"proxies"' in config.read_bytes().lower():
+        if b'"proxies"' in docker_config().read_bytes().lower():
             return {name: "" for lower in _PROXY_NAMES for name in (lower, lower.upper())}
     return {}
 

@@ -13,7 +13,7 @@ from typing import IO, Any, override
 from harbor.constants import MAIN_SERVICE_NAME
 from harbor.environments.base import ExecResult
 from harbor.environments.capabilities import EnvironmentCapabilities
-from harbor.environments.definition import COMPOSE_FILE_NAME, should_use_prebuilt_docker_image
+from harbor.environments.definition import COMPOSE_FILE_NAME
 from harbor.environments.docker.docker import DockerEnvironment, DockerOptions
 from harbor.models.task.config import NetworkMode, NetworkPolicy
 
@@ -25,10 +25,11 @@ from liftbench.runtime.docker.container import Container
 from liftbench.runtime.docker.engine import docker, engine, flags, problems, without_client_proxies
 from liftbench.runtime.docker.images import Image, obtain
 from liftbench.runtime.docker.network import Network
-from liftbench.runtime.embedded.network import ca_binds
-from liftbench.runtime.network.destinations import CLOSED
+from liftbench.runtime.network.outward import (
+    ca_mounts,
+)
 from liftbench.runtime.sandbox import transfers
-from liftbench.runtime.sandbox.environment import SandboxEnvironment, SandboxOptions, egress_policy
+from liftbench.runtime.sandbox.environment import EVERY_NETWORK, SandboxEnvironment, SandboxOptions, reaches_out
 from liftbench.runtime.sandbox.owners import scratch_folder
 from liftbench.runtime.wiring import VERIFIER_RECORDS
 
@@ -57,13 +58,11 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
         super().__init__(*args, **kwargs)
         self._container = Container(lifecycle.new_name(self.session_id))
         self._stack = AsyncExitStack()
-        self._record: SandboxRecord | None = None
 
     @property
     @override
     def capabilities(self) -> EnvironmentCapabilities:
-        networks = {name: True for name in EnvironmentCapabilities.model_fields if "network" in name}
-        return EnvironmentCapabilities(disable_internet=True, docker_compose=True, gpus=True, **networks)
+        return EnvironmentCapabilities(docker_compose=True, gpus=True, **EVERY_NETWORK)
 
     @property
     @override
@@ -83,11 +82,11 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
     async def _start(self, rebuild: bool) -> None:
         if found := await asyncio.to_thread(problems):
             raise InfrastructureError(found[0])
-        self._network = Network(self._stack, self.door, self._container.name)
+        self._network = Network(self._stack, self.door, self._container.name, self.wiring.proxy)
         composed = self.extra_docker_compose_paths or (self.environment_dir / COMPOSE_FILE_NAME).exists()
         images = await (self._start_services if composed or self.task_env_config.gpus else self._start_alone)(rebuild)
         main = images[MAIN_SERVICE_NAME]
-        self._record = SandboxRecord(
+        record = SandboxRecord(
             provider="docker",
             image=main.digest if main else None,
             bases={
@@ -97,13 +96,10 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
             },
             limits_bound={**engine().enforces, "storage": False},
         )
-        self.write_record(self._record)
+        self.write_record(record)
 
     async def _start_alone(self, rebuild: bool) -> Mapping[str, Image | None]:
-        reference = self.task_env_config.docker_image
-        prebuilt = should_use_prebuilt_docker_image(self.environment_dir, docker_image=reference, force_build=rebuild)
-        source = reference if reference and prebuilt else self.environment_dir
-        image = await obtain(source, self.options.locked_bases, rebuild=rebuild)
+        image = await obtain(self._image_source(rebuild), self.options.locked_bases, rebuild=rebuild)
         network = await self._network.isolate(self._policies)
         self._stack.push_async_callback(self._unless_kept, lifecycle.remove, self._container.name)
         await lifecycle.create(
@@ -134,7 +130,7 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
         }
         shared = None if public else await self._network.isolate(self._policies, composition.names)
         changes = {name: self._changes(name, composition, image, shared) for name, image in images.items()}
-        overlay = scratch_folder(engine().name, self._stack) / "overlay.yaml"
+        overlay = scratch_folder(self._stack) / "overlay.yaml"
         overlay.write_text(composition.overlay(changes, lifecycle.labels(self._keeps)))
         self.extra_docker_compose_paths.append(overlay)
         self._stack.push_async_callback(self._unless_kept, DockerEnvironment.stop, self, True)
@@ -169,8 +165,8 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
 
     def _own_mounts(self) -> list[dict[str, object]]:
         mounts = [lifecycle.read_only(self.records, VERIFIER_RECORDS)] if self.records else []
-        if any(egress_policy(policy) != CLOSED for policy in self._policies):
-            mounts += [lifecycle.read_only(bind.source, bind.target) for bind in ca_binds()]
+        if reaches_out(self._policies):
+            mounts += [lifecycle.read_only(*mount) for mount in ca_mounts().items()]
         return mounts
 
     async def _unless_kept(self, remove: Callable[..., Any], *arguments: object) -> None:
@@ -180,10 +176,11 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
     @override
     async def stop(self, delete: bool) -> None:
         async with self._stack:
-            record, self._record = self._record, None
-            if record and not self.is_verifier and await self._container.ran_out_of_memory():
-                self.write_record(record.model_copy(update={"out_of_memory": True}))
-            if record and self._keeps:
+            if self._record is None:
+                return
+            self._note(out_of_memory=not self.is_verifier and await self._container.ran_out_of_memory())
+            self._record = None
+            if self._keeps:
                 with suppress(InfrastructureError):
                     await self._end_agent_processes()
                 logging.getLogger(__name__).warning("kept: docker exec -it %s bash", self._container.name)
@@ -195,8 +192,8 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
         return ExecResult(stdout=stdout or None, stderr=stderr or None, return_code=code)
 
     @override
-    async def _end_agent_processes(self) -> None:
-        await self._container.end_commands()
+    async def _end_agent_processes(self) -> bool:
+        return await self._container.end_commands()
 
     @override
     async def _put_archive(self, folder: str, archive: IO[bytes]) -> None:

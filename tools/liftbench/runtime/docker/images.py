@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import re
 import tempfile
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
@@ -18,12 +17,21 @@ from liftbench.runtime import programs
 from liftbench.runtime.docker.bases import ensure_image, import_files, locked_base
 from liftbench.runtime.docker.engine import builder, docker, flags, run_builder, without_client_proxies
 from liftbench.runtime.docker.recipe import adapt, runs_commands
-from liftbench.runtime.docker.relay import open_proxy, open_relay
-from liftbench.runtime.embedded.network import CA_BUNDLE, PROXY_PORT, ca_binds, ca_variables
+from liftbench.runtime.docker.relay import open_relay
 from liftbench.runtime.images import dockerfile
+from liftbench.runtime.images.bases import advice_on_missing
 from liftbench.runtime.images.image import build_digest
+from liftbench.runtime.images.references import pull_failure, repository_of
 from liftbench.runtime.network.destinations import PUBLIC
-from liftbench.runtime.network.egress import proxy_variables
+from liftbench.runtime.network.outward import (
+    CA_BUNDLE,
+    PROXY_PORT,
+    ca_mounts,
+    ca_variables,
+    open_proxy,
+    proxy_variables,
+)
+from liftbench.runtime.wiring import WIRING
 
 _pulled: dict[tuple[str, bool], "Image"] = {}
 
@@ -72,9 +80,12 @@ async def _pull(reference: str, rebuild: bool) -> Image:
     except InfrastructureError:
         found = {}
     if not found or (rebuild and found["RepoDigests"]):
-        await docker("pull", "--quiet", "--", reference)
+        try:
+            await docker("pull", "--quiet", "--", reference)
+        except InfrastructureError as error:
+            raise pull_failure(reference, str(error)) from None
         found = await inspect(reference)
-    repository = re.sub(r":[^/]*$", "", reference.partition("@")[0])
+    repository = repository_of(reference)
     published = (entry.split("@") for entry in found["RepoDigests"] or ())
     digest = reference.partition("@")[2] or next((end for start, end in published if repository.endswith(start)), None)
     return Image(found["Id"], digest or found["Id"], {reference: digest}, pinned=digest is not None)
@@ -107,7 +118,7 @@ async def _build(build: Build, locked_bases: Mapping[str, str], rebuild: bool) -
             try:
                 await run_builder(*options, str(folder / "context"))
             except InfrastructureError as error:
-                raise InfrastructureError(f"{recipe}: {error}") from None
+                raise InfrastructureError(f"{recipe}: {error}{advice_on_missing(str(error), locked)}") from None
 
     name = await ensure_image([digest, locked, builder()], make, rebuild)
     return Image(name, digest, {reference: base.bases[reference] for reference, base in bases.items()})
@@ -115,18 +126,16 @@ async def _build(build: Build, locked_bases: Mapping[str, str], rebuild: bool) -
 
 async def _certificate_lines() -> list[str]:
     """What gives a stage's RUN steps the bundle that SSL_CERT_FILE names."""
-    if "SSL_CERT_FILE" not in os.environ or not (binds := ca_binds()):
+    if "SSL_CERT_FILE" not in os.environ or not (mounts := ca_mounts()):
         return []
-    bundle = Path(binds[0].source).resolve()
+    bundle = Path(*mounts).resolve()
     holder = await ensure_image(digest_file(bundle), lambda name: import_files(name, {"bundle": bundle}))
     return [f"COPY --from={holder} /bundle {CA_BUNDLE}", " ".join(["ARG", *map("=".join, ca_variables().items())])]
 
 
 async def _proxy_arguments(stack: AsyncExitStack) -> dict[str, str]:
     """Send the build's downloads through this machine, so that they use its routes and the operator's proxy."""
-    path, _ = await open_proxy(stack, PUBLIC)
+    path, _ = await open_proxy(stack, PUBLIC, WIRING.get().proxy)
     relay = await stack.enter_async_context(open_relay({PROXY_PORT: path}, network="bridge"))
     address = await docker("inspect", "--format={{.NetworkSettings.Networks.bridge.IPAddress}}", relay.name)
-    return without_client_proxies() | {
-        key: value.replace("//127.0.0.1", f"//{address}") for key, value in proxy_variables(PROXY_PORT).items()
-    }
+    return without_client_proxies() | proxy_variables(address=address)

@@ -13,7 +13,7 @@ from typing import Any
 from liftbench.errors import InfrastructureError
 from liftbench.runtime.docker.engine import docker, docker_now, engine, variable_flags, without_client_proxies
 from liftbench.runtime.sandbox.limits import Resources
-from liftbench.runtime.sandbox.owners import dead_owners, owner
+from liftbench.runtime.sandbox.owners import dead_owners, owner, remove_abandoned_scratch
 from liftbench.runtime.wiring import WIRING
 
 OWNER, RUN, KEPT = "liftbench.owner", "liftbench.run", "liftbench.kept"
@@ -67,6 +67,7 @@ async def remove(name: str) -> None:
 
 def sweep(run_id: str | None = None) -> None:
     """Remove the containers of this user's dead runs, and those of the run `run_id` in this process."""
+    remove_abandoned_scratch()
     for name in dead_owners(engine().name):
         _remove_all({OWNER: name})
     if run_id:

@@ -6,21 +6,26 @@ from contextlib import AsyncExitStack
 from harbor.models.task.config import NetworkPolicy
 
 from liftbench.errors import InfrastructureError
-from liftbench.runtime.docker.relay import Relay, open_proxy, open_relay
-from liftbench.runtime.embedded.network import PROXY_PORT, ca_variables
+from liftbench.runtime.docker.relay import Relay, open_relay
 from liftbench.runtime.network.destinations import CLOSED, PUBLIC, Policy
-from liftbench.runtime.network.egress import Egress, proxy_variables
-from liftbench.runtime.sandbox.environment import egress_policy
+from liftbench.runtime.network.egress import Egress
+from liftbench.runtime.network.outward import (
+    PROXY_PORT,
+    ca_variables,
+    open_proxy,
+    proxy_variables,
+)
+from liftbench.runtime.sandbox.environment import egress_policy, reaches_out
 from liftbench.runtime.wiring import Door
 
 
 class Network:
     """It lasts as long as the stack that it is given."""
 
-    def __init__(self, stack: AsyncExitStack, door: Door | None, container: str) -> None:
+    def __init__(self, stack: AsyncExitStack, door: Door | None, container: str, proxy: str | None) -> None:
         self.variables: dict[str, str] = {}
         """What a command needs in its environment to get out under the present policy."""
-        self._stack, self._container = stack, container
+        self._stack, self._container, self._proxy = stack, container, proxy
         self._names = door.hosts if door else ()
         self._routes = dict.fromkeys(door.ports, door.socket) if door else {}
         self._egress: Egress | None = None
@@ -31,7 +36,7 @@ class Network:
         """The network mode that gives a container a loopback and nothing else. The first policy then applies."""
         self._isolated = True
         self._names += tuple(services)
-        if any(egress_policy(policy) != CLOSED for policy in policies):
+        if reaches_out(policies):
             await self._open_proxy()
         self._apply(egress_policy(policies[0]))
         return (await self._relay("none", self._names)).network if self._routes or services else "none"
@@ -61,10 +66,10 @@ class Network:
     def _apply(self, policy: Policy) -> None:
         if self._egress:
             self._egress.set_policy(policy)
-        self.variables = {} if policy == CLOSED else proxy_variables(PROXY_PORT, self._names) | ca_variables()
+        self.variables = {} if policy == CLOSED else proxy_variables(self._names) | ca_variables()
 
     async def _open_proxy(self) -> None:
-        self._routes[PROXY_PORT], self._egress = await open_proxy(self._stack, CLOSED)
+        self._routes[PROXY_PORT], self._egress = await open_proxy(self._stack, CLOSED, self._proxy)
 
     async def _relay(self, network: str, hosts: Sequence[str] = ()) -> Relay:
         routes, self._routes = self._routes, {}

@@ -11,18 +11,16 @@ from liftbench.runtime import cache
 from liftbench.runtime.docker.engine import docker, flags, run_builder, without_client_proxies
 from liftbench.runtime.docker.images import inspect, obtain
 from liftbench.runtime.images import packages
+from liftbench.runtime.sandbox.provider import Bases, ImageFacts, Source
 from liftbench.runtime.wiring import WIRING
 
 
-async def examine(
-    source: str | Path, locked_bases: Mapping[str, str], package: str | None
-) -> tuple[str | None, str, Mapping[str, str], str | None]:
-    """The image's digest, platform, labels and version of `package`."""
+async def examine(source: Source, locked_bases: Bases, package: str | None) -> ImageFacts:
     image = await obtain(source, locked_bases, rebuild=WIRING.get().rebuild)
     found = await inspect(image.name)
     version = await _package_version(found["Id"], package) if package else None
     platform = f"{found['Os']}/{found['Architecture']}"
-    return image.digest if image.pinned else None, platform, found["Config"].get("Labels") or {}, version
+    return ImageFacts(image.digest if image.pinned else None, platform, found["Config"].get("Labels") or {}, version)
 
 
 async def _package_version(image: str, package: str) -> str | None:
@@ -38,7 +36,7 @@ async def _package_version(image: str, package: str) -> str | None:
     return None
 
 
-async def push(context: Path, locked_bases: Mapping[str, str], reference: str, labels: Mapping[str, str]) -> None:
+async def push(context: Path, locked_bases: Bases, reference: str, labels: Mapping[str, str]) -> None:
     """Build a context, and publish it with these labels."""
     image = await obtain(context, locked_bases)
     with tempfile.TemporaryDirectory() as folder:

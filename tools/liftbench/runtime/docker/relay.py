@@ -4,27 +4,20 @@ So no port is published and no socket mounted, the host is never an allowed addr
 """
 
 import asyncio
-import logging
 import subprocess
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from liftbench.errors import InfrastructureError
 from liftbench.runtime.docker.bases import locked_base
-from liftbench.runtime.docker.engine import ANSWER_SECONDS, end, engine, flags, spawn, without_client_proxies
+from liftbench.runtime.docker.engine import ANSWER_SECONDS, end, flags, spawn, without_client_proxies
 from liftbench.runtime.docker.lifecycle import labels, new_name
-from liftbench.runtime.network import egress
-from liftbench.runtime.network.destinations import Policy
 from liftbench.runtime.network.link import Link, far_end_command, near_end
-from liftbench.runtime.sandbox.owners import scratch_folder
-from liftbench.runtime.wiring import WIRING
 
 _BASE = "python-3.12"
 _CONFINED = ("--read-only", "--cap-drop=ALL", "--cap-add=NET_BIND_SERVICE", "--security-opt=no-new-privileges")
-_ORACLE_TURN = "liftbench-oracle-turn"
-_TURN_POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -73,30 +66,3 @@ async def open_relay(
                 await asyncio.wait_for(asyncio.gather(running, complaint, process.wait()), ANSWER_SECONDS)
         finally:
             await end(process)
-
-
-async def open_proxy(stack: AsyncExitStack, policy: Policy) -> tuple[Path, egress.Egress]:
-    """An egress proxy that lasts as long as the stack. The operator's own proxy is known to this process alone."""
-    path = scratch_folder(engine().name, stack) / "proxy"
-    return path, await stack.enter_async_context(egress.serve(path, policy, WIRING.get().proxy))
-
-
-@asynccontextmanager
-async def oracle_turn() -> AsyncIterator[None]:
-    """Wait for the engine's one container of this name, which its holder loses however it ends, on any machine."""
-    async with AsyncExitStack() as stack:
-        waiting = False
-        while True:
-            try:
-                await stack.enter_async_context(open_relay({}, name=_ORACLE_TURN))
-                break
-            except InfrastructureError as error:
-                if "already in use" not in str(error):
-                    raise
-            if not waiting:
-                logging.getLogger(__name__).warning(
-                    "waiting for another Oracle run on this Docker engine (container %s)", _ORACLE_TURN
-                )
-            waiting = True
-            await asyncio.sleep(_TURN_POLL_SECONDS)
-        yield

@@ -3,13 +3,12 @@
 import asyncio
 import shutil
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from pathlib import Path, PurePath
 from typing import IO, Any, override
 
 from harbor.environments.base import ExecResult
 from harbor.environments.capabilities import EnvironmentCapabilities, EnvironmentResourceCapabilities
-from harbor.environments.definition import require_agent_environment_definition, should_use_prebuilt_docker_image
 from harbor.models.task.config import NetworkPolicy
 
 from liftbench.errors import InfrastructureError, InputError
@@ -20,8 +19,7 @@ from liftbench.runtime.embedded.sandbox import Sandbox
 from liftbench.runtime.embedded.support import beyond_reach, problems
 from liftbench.runtime.images.image import Image
 from liftbench.runtime.images.store import obtain
-from liftbench.runtime.network.destinations import CLOSED
-from liftbench.runtime.sandbox.environment import SandboxEnvironment, egress_policy
+from liftbench.runtime.sandbox.environment import EVERY_NETWORK, SandboxEnvironment, egress_policy, reaches_out
 from liftbench.runtime.sandbox.limits import Output
 from liftbench.runtime.wiring import VERIFIER_RECORDS
 
@@ -30,6 +28,7 @@ _IDLE = ("sh", "-c", "sleep infinity")
 
 class EmbeddedEnvironment(SandboxEnvironment):
     _started: Sandbox | None = None
+    _verified_here = False
     _image: Image
     _network: Network
 
@@ -41,8 +40,7 @@ class EmbeddedEnvironment(SandboxEnvironment):
     @property
     @override
     def capabilities(self) -> EnvironmentCapabilities:
-        networks = {name: True for name in EnvironmentCapabilities.model_fields if name.startswith("network_allowlist")}
-        return EnvironmentCapabilities(disable_internet=True, dynamic_network_policy=True, **networks)
+        return EnvironmentCapabilities(**EVERY_NETWORK)
 
     @classmethod
     @override
@@ -56,10 +54,6 @@ class EmbeddedEnvironment(SandboxEnvironment):
         if found := problems():
             raise SystemExit("\n".join(found))
 
-    @override
-    def _validate_definition(self) -> None:
-        require_agent_environment_definition(self.environment_dir, docker_image=self.task_env_config.docker_image)
-
     @property
     def _sandbox(self) -> Sandbox:
         if self._started is None:
@@ -70,15 +64,21 @@ class EmbeddedEnvironment(SandboxEnvironment):
     async def _start(self, rebuild: bool) -> None:
         if reasons := beyond_reach(self.environment_dir, self.task_env_config):
             raise InputError("\n".join(reasons))
-        reference = self.task_env_config.docker_image
-        prebuilt = should_use_prebuilt_docker_image(self.environment_dir, docker_image=reference, force_build=rebuild)
-        source = reference if reference and prebuilt else self.environment_dir
-        self._image = await obtain(source, self.options.locked_bases, rebuild=rebuild)
+        self._image = await obtain(self._image_source(rebuild), self.options.locked_bases, rebuild=rebuild)
         hosts = self.door.hosts if self.door else ()
         self._stack = AsyncExitStack()
         self._started = await Sandbox.start(self._image.layers, self.resources, binds=self._binds(), hosts=hosts)
         self._stack.push_async_callback(self._sandbox.stop)
-        self._record(self._sandbox)
+        self.write_record(
+            SandboxRecord(
+                provider=self.type(),
+                image=self._image.digest,
+                bases=dict(self._image.bases),
+                limits_bound=self._sandbox.bound,
+            )
+        )
+        if self._image.config.volumes:
+            await self._make_folders(self._image.config.volumes, empty=False, open_to_all=False)
         self._network = Network(self._sandbox, self._stack, self.wiring.proxy, hosts)
         if self.door:
             await self._network.forward(self.door.ports, self.door.socket)
@@ -97,7 +97,7 @@ class EmbeddedEnvironment(SandboxEnvironment):
         ]
         if self.records:
             binds.append(Bind(str(self.records.absolute()), VERIFIER_RECORDS))
-        if any(egress_policy(policy) != CLOSED for policy in (self.network_policy, *self._phase_network_policies)):
+        if reaches_out([self.network_policy, *self._phase_network_policies]):
             binds += ca_binds()
         return binds
 
@@ -113,27 +113,26 @@ class EmbeddedEnvironment(SandboxEnvironment):
         except InfrastructureError as error:
             self.logger.debug("The image's entry point: %s", error)
 
-    def _record(self, sandbox: Sandbox) -> None:
-        self.write_record(
-            SandboxRecord(
-                provider=self.type(),
-                image=self._image.digest,
-                bases=dict(self._image.bases),
-                limits_bound=sandbox.bound,
-                out_of_memory=sandbox.out_of_memory,
-            )
-        )
-
     @override
     async def stop(self, delete: bool) -> None:
         if (sandbox := self._started) is None:
             return
         self._started = None
         async with self._stack:
+            if not (self.is_verifier or self._verified_here):
+                await self._note_storage(sandbox)
             if self.wiring.keep_sandboxes or not delete:
                 await self._keep_changes(sandbox)
-        if sandbox.out_of_memory:
-            self._record(sandbox)
+        self._note(out_of_memory=sandbox.out_of_memory)
+
+    @override
+    async def _agent_has_finished(self) -> None:
+        self._verified_here = True
+        await self._note_storage(self._sandbox)
+
+    async def _note_storage(self, sandbox: Sandbox) -> None:
+        with suppress(InfrastructureError):
+            self._note(out_of_storage=await sandbox.ask("is_full"))
 
     async def _keep_changes(self, sandbox: Sandbox) -> None:
         """Nothing outlives a run, so what is kept is an archive of the files that differ from the image."""
@@ -163,8 +162,8 @@ class EmbeddedEnvironment(SandboxEnvironment):
         return ExecResult(stdout=stdout.text() or None, stderr=stderr.text() or None, return_code=code)
 
     @override
-    async def _end_agent_processes(self) -> None:
-        await self._sandbox.ask("end_commands")
+    async def _end_agent_processes(self) -> bool:
+        return bool(await self._sandbox.ask("end_commands"))
 
     @override
     async def _put_archive(self, folder: str, archive: IO[bytes]) -> None:
@@ -182,13 +181,17 @@ class EmbeddedEnvironment(SandboxEnvironment):
 
     @override
     async def ensure_dirs(self, dirs: Sequence[str | PurePath], *, chmod: bool = True) -> ExecResult | None:
-        return await self._make_folders(dirs, False, True) if chmod else await super().ensure_dirs(dirs, chmod=False)
+        return (
+            await self._make_folders(dirs, empty=False, open_to_all=True)
+            if chmod
+            else await super().ensure_dirs(dirs, chmod=False)
+        )
 
     @override
     async def empty_dirs(self, dirs: Sequence[str | PurePath], *, chmod: bool = True) -> ExecResult | None:
-        return await self._make_folders(dirs, True, chmod)
+        return await self._make_folders(dirs, empty=True, open_to_all=chmod)
 
-    async def _make_folders(self, paths: Sequence[str | PurePath], empty: bool, open_to_all: bool) -> ExecResult:
+    async def _make_folders(self, paths: Sequence[str | PurePath], *, empty: bool, open_to_all: bool) -> ExecResult:
         await self._sandbox.ask("make_folders", [self._absolute(path) for path in paths], empty, open_to_all)
         return ExecResult(return_code=0)
 

@@ -103,8 +103,7 @@ def _other_users(source: Path, *users: str | int | None) -> list[str]:
 def sweep() -> None:
     """Keepers remove processes, mounts and control groups; this is for when they were killed too."""
     from liftbench.runtime.embedded.keeper import cgroups
-    from liftbench.runtime.embedded.network import PLACE
 
     cgroups.remove_abandoned()
     cache.remove_abandoned_drafts()
-    list(owners.dead_owners(PLACE))
+    owners.remove_abandoned_scratch()

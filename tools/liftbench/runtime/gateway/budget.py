@@ -59,13 +59,13 @@ class Meter:
             raise InputError("a cap on money cannot bind on a model with no price; give its price, or cap tokens")
         self.budget = budget
         self._price = price
-        self._spent = Tokens(0, 0).priced(price)
+        self.spent = Tokens(0, 0).priced(price)
         self._estimated = False
 
     def charge(self, tokens: Tokens, *, estimated: bool = False) -> Usage:
-        usage, spent = tokens.priced(self._price), self._spent
+        usage, spent = tokens.priced(self._price), self.spent
         self._estimated |= estimated
-        self._spent = Usage(
+        self.spent = Usage(
             input_tokens=spent.input_tokens + usage.input_tokens,
             cached_tokens=spent.cached_tokens + usage.cached_tokens,
             output_tokens=spent.output_tokens + usage.output_tokens,
@@ -77,9 +77,9 @@ class Meter:
     @property
     def usage(self) -> Usage | None:
         """Unknown once a reply has stated none: the estimate serves the caps, and is never reported."""
-        return None if self._estimated else self._spent
+        return None if self._estimated else self.spent
 
     @property
     def reached(self) -> Limit | None:
-        spent, limits = self._spent, self.budget.limits
+        spent, limits = self.spent, self.budget.limits
         return _reached(spent.input_tokens + spent.output_tokens, spent.usd or 0, limits.trial_tokens, limits.trial_usd)

@@ -193,12 +193,12 @@ class ModelRoute:
         if turn.recorded:
             return
         turn.recorded = True
-        usage = None
+        usage = estimate = None
         if tokens := turn.reply.tokens:
             usage = self.meter.charge(tokens)
         elif turn.billable:
-            estimate = Tokens(turn.sent_bytes // BYTES_A_TOKEN, turn.received_bytes // BYTES_A_TOKEN)
-            self.meter.charge(estimate, estimated=True)
+            guess = Tokens(turn.sent_bytes // BYTES_A_TOKEN, turn.received_bytes // BYTES_A_TOKEN)
+            estimate = self.meter.charge(guess, estimated=True)
         before, self._offered = self._offered, tuple(offered_tools(turn.body))
         exchange = ModelExchange(
             at=turn.at,
@@ -206,6 +206,7 @@ class ModelRoute:
             status=turn.status,
             refused=refused,
             usage=usage,
+            estimate=estimate,
             tools=None if self._offered == before else self._offered,
             calls=turn.reply.calls(self._recorder.room),
         )

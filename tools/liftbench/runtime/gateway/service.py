@@ -25,10 +25,9 @@ from liftbench.runtime.gateway.session import Session
 from liftbench.runtime.gateway.sidecars import Sidecars, StartService
 from liftbench.runtime.gateway.upstream import Upstreams, host_url
 from liftbench.runtime.mcp.servers import Server
-from liftbench.runtime.sandbox.owners import dead_owners, scratch_folder
+from liftbench.runtime.sandbox.owners import remove_abandoned_scratch, scratch_folder
 from liftbench.runtime.wiring import CHECKER_HOST
 
-PLACE = "gateway"
 CHECKER_URL = f"http://{CHECKER_HOST}:8000"
 
 
@@ -52,9 +51,8 @@ class Gateway:
     async def __aenter__(self) -> Self:
         self._upstreams = Upstreams(self._proxy)
         self._stack.push_async_callback(self._upstreams.close)
-        # Asking after dead owners removes the doors that killed runs left.
-        list(dead_owners(PLACE))
-        self._doors = scratch_folder(PLACE, self._stack)
+        remove_abandoned_scratch()
+        self._doors = scratch_folder(self._stack)
         self._sidecars = Sidecars(self._start)
         self._stack.push_async_callback(self._sidecars.close)
         return self

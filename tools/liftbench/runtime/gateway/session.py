@@ -56,6 +56,11 @@ class Session:
         return self._model.meter.usage if self._model else None
 
     @property
+    def charged(self) -> Usage:
+        """What counts towards the caps: `usage`, with an estimate for each reply that stated none."""
+        return self._model.meter.spent if self._model else Usage()
+
+    @property
     def limit(self) -> Limit | None:
         """The trial's own cap, if it refused the agent a request."""
         return self._model.limit if self._model else None

@@ -10,7 +10,7 @@ from aiohttp import ClientSession
 from liftbench.project import Sidecar
 from liftbench.runtime.gateway.bodies import redact
 from liftbench.runtime.gateway.upstream import socket_client
-from liftbench.runtime.providers import Service
+from liftbench.runtime.sandbox.provider import Service
 
 type StartService = Callable[[str, Sidecar], AbstractAsyncContextManager[Service]]
 """Runs the sidecar of that name, which accepts connections when the block begins."""

@@ -14,7 +14,6 @@ from typing import IO, Any, override
 
 from harbor.environments.base import ExecResult
 from harbor.environments.capabilities import EnvironmentCapabilities
-from harbor.environments.definition import require_agent_environment_definition
 from harbor.models.task.config import NetworkPolicy
 from harbor.models.trial.paths import EnvironmentPaths
 
@@ -28,7 +27,7 @@ from liftbench.runtime.host.view import SYSTEM, mount_arguments
 from liftbench.runtime.images.image import Image
 from liftbench.runtime.images.store import obtain
 from liftbench.runtime.sandbox import transfers
-from liftbench.runtime.sandbox.environment import SandboxEnvironment
+from liftbench.runtime.sandbox.environment import EVERY_NETWORK, SandboxEnvironment
 from liftbench.runtime.sandbox.limits import Output
 from liftbench.runtime.sandbox.owners import scratch_folder
 from liftbench.runtime.sandbox.tar import pack_command, unpack_command
@@ -58,23 +57,17 @@ class HostEnvironment(SandboxEnvironment):
     @override
     def capabilities(self) -> EnvironmentCapabilities:
         """It accepts every network policy and enforces none, which is what the record's `isolated` tells."""
-        networks = {name: True for name in EnvironmentCapabilities.model_fields if "network" in name}
-        return EnvironmentCapabilities(disable_internet=True, **networks)
+        return EnvironmentCapabilities(**EVERY_NETWORK)
 
     @override
     async def _apply_network_policy(self, network_policy: NetworkPolicy) -> None:
         pass
 
     @override
-    def _validate_definition(self) -> None:
-        require_agent_environment_definition(self.environment_dir, docker_image=self.task_env_config.docker_image)
-
-    @override
     async def _start(self, rebuild: bool) -> None:
-        source = self.task_env_config.docker_image or self.environment_dir
-        image = await obtain(source, self.options.locked_bases, rebuild=rebuild)
+        image = await obtain(self._image_source(rebuild), self.options.locked_bases, rebuild=rebuild)
         self._stack = AsyncExitStack()
-        scratch = scratch_folder(leftovers.PLACE, self._stack)
+        scratch = scratch_folder(self._stack, leftovers.PLACE)
         self._root, self._marks = scratch / "root", leftovers.new_marks(scratch)
         self._cwd = self.task_env_config.workdir or image.config.cwd
         for folder in (*_OWN_FOLDERS, self._cwd):
@@ -172,8 +165,8 @@ class HostEnvironment(SandboxEnvironment):
                 raise OSError(_text(stderr))
 
     @override
-    async def _end_agent_processes(self) -> None:
-        await asyncio.to_thread(leftovers.end, self._marks.end_all)
+    async def _end_agent_processes(self) -> bool:
+        return await asyncio.to_thread(leftovers.end, self._marks.end_all)
 
     @override
     async def upload_file(self, source_path: Path | str, target_path: str) -> None:

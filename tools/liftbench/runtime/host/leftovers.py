@@ -17,8 +17,9 @@ def new_marks(scratch: Path) -> Marks:
     return marks
 
 
-def end(script: str) -> None:
-    subprocess.run(["bash", "-c", script], stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
+def end(script: str) -> bool:
+    done = subprocess.run(["bash", "-c", script], stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
+    return bool(done.stdout)
 
 
 def sweep() -> None:

@@ -1,8 +1,10 @@
 """Locked bases: a root file system made from a conda lock, in place of an image from a registry."""
 
 import os
+import re
 import shutil
 import subprocess
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,6 +59,15 @@ def base_name(lock: str) -> str:
 def base_rootfs(lock: str) -> Path:
     """The base's files. The first call makes them, and blocks while it does."""
     return cache.ensure("bases", base_name(lock), lambda root: _make(lock, root))
+
+
+def advice_on_missing(said: str, locked: Collection[str]) -> str:
+    """What to add to a failed build's words, when a program that the real image may have was not found."""
+    missing = re.search(r"(\S+): command not found", said)
+    if not (missing and locked):
+        return ""
+    fix = "do without it, or declare no locked base so that the real image is pulled"
+    return f"\nThe locked base for {min(locked)} has no {missing[1]}; {fix}"
 
 
 def _make(lock: str, root: Path) -> None:

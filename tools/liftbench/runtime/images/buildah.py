@@ -11,13 +11,18 @@ from liftbench.errors import InfrastructureError
 from liftbench.runtime import programs
 from liftbench.runtime.embedded.keeper.identity import has_other_users
 from liftbench.runtime.embedded.keeper.messages import Bind
-from liftbench.runtime.embedded.network import CA_BUNDLE, Network, ca_binds, ca_variables
+from liftbench.runtime.embedded.network import Network, ca_binds
 from liftbench.runtime.embedded.sandbox import Sandbox
 from liftbench.runtime.images import dockerfile
-from liftbench.runtime.images.bases import BASE_COMMAND, BASE_ENV
+from liftbench.runtime.images.bases import BASE_COMMAND, BASE_ENV, advice_on_missing
 from liftbench.runtime.images.image import PATH
+from liftbench.runtime.images.references import docker_config, is_on_this_machine, pull_failure
 from liftbench.runtime.images.storage import Storage
-from liftbench.runtime.network.destinations import PUBLIC, means_loopback
+from liftbench.runtime.network.destinations import PUBLIC
+from liftbench.runtime.network.outward import (
+    CA_BUNDLE,
+    ca_variables,
+)
 from liftbench.runtime.sandbox.limits import Output, resources
 from liftbench.runtime.wiring import WIRING
 
@@ -28,6 +33,7 @@ SCRATCH = "scratch"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/sys")
 _RESOLVER = ("/etc/hosts", "/etc/nsswitch.conf", "/etc/resolv.conf")
 _QUOTED_LINES = 15
+_GO_VALUE = re.compile(r" &imagebuilder\.Step\{.*")
 _SETTINGS = {
     "containers.conf": '[engine]\nhelper_binaries_dir = ["/builder/lib/podman"]\ncgroup_manager = "cgroupfs"\n'
     "[containers]\ndefault_ulimits = []\ndefault_sysctls = []\n",
@@ -36,10 +42,6 @@ _SETTINGS = {
     "policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}',
     "storage.conf": '[storage]\ndriver = "overlay"\nrunroot = "/tmp/run"\ngraphroot = "/draft/storage"\n',
 }
-
-
-class BuildahError(InfrastructureError):
-    """buildah ran, and failed."""
 
 
 async def stand_in(draft: Path, name: str) -> None:
@@ -73,7 +75,11 @@ async def build(draft: Path, context: Path, bases: Mapping[str, Storage], subjec
         arguments += [f"--build-context={name}=container-image://{base.image['id']}" for name in names]
     arguments += [f"--volume={bind.target}:{bind.target}:ro" for bind in ca_binds()]
     arguments += [f"--env={entry}" for entry in build_variables()]
-    await _run(draft, [*arguments, f"/draft/{context.relative_to(draft)}"], subject, binds=binds, stores=stores)
+    inside = f"/draft/{context.relative_to(draft)}"
+    if said := await _run(draft, [*arguments, inside], binds=binds, stores=stores):
+        said = said.replace(f'"{inside}"', "the build context")
+        locked = [reference for reference, base in bases.items() if base.rootfs]
+        raise InfrastructureError(f"{subject}: the image's build failed:\n{said}{advice_on_missing(said, locked)}")
 
 
 def build_variables() -> list[str]:
@@ -82,29 +88,28 @@ def build_variables() -> list[str]:
 
 async def pull(draft: Path, reference: str) -> None:
     """Pull from the host's own network, with its proxy and Docker's stored logins."""
-    host = re.sub(r":\d+$", "", reference.partition("/")[0]).strip("[]")
-    arguments = ["pull", "--quiet", "--retry=1", f"--tls-verify={not means_loopback(host)}"]
+    arguments = ["pull", "--quiet", "--retry=1", f"--tls-verify={not is_on_this_machine(reference)}"]
     binds = [Bind(path, path) for path in _RESOLVER if os.path.exists(path)]
-    logins = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "config.json").absolute()
-    if os.access(logins, os.R_OK):
+    if os.access(logins := docker_config(), os.R_OK):
         binds.append(Bind(str(logins), "/logins.json"))
         arguments.append("--authfile=/logins.json")
     env = {name: value for name, value in os.environ.items() if re.fullmatch("(https?|no)_proxy", name.lower())}
     if proxy := WIRING.get().proxy:
         env |= {"HTTPS_PROXY": proxy, "HTTP_PROXY": proxy}
-    await _run(draft, [*arguments, f"docker://{reference}"], reference, binds=binds, host_env=env)
+    if said := await _run(draft, [*arguments, f"docker://{reference}"], binds=binds, host_env=env):
+        # Each step of the way repeats the reference, and only the last has the cause.
+        raise pull_failure(reference, said.rpartition(f"{reference}: ")[2])
 
 
 async def _run(
     draft: Path,
     arguments: Sequence[str],
-    subject: object,
     *,
     binds: Sequence[Bind],
     stores: Sequence[str] = (),
     host_env: Mapping[str, str] | None = None,
-) -> None:
-    """With `host_env`, on the host's network; that is never for a command that runs a Dockerfile's steps."""
+) -> str | None:
+    """Its last words, if it fails. `host_env` puts it on the host's network, so is never for a Dockerfile's steps."""
     settings = draft / SCRATCH / "settings"
     settings.mkdir(parents=True)
     for name, text in _SETTINGS.items():
@@ -121,7 +126,7 @@ async def _run(
     ]
     options = [f"overlay.imagestore={store}" for store in stores]
     options += [] if has_other_users() else ["overlay.ignore_chown_errors=true"]
-    argv = ["/builder/bin/buildah", *(f"--storage-opt={option}" for option in options), *arguments]
+    argv = ["/builder/bin/buildah", "--log-level=fatal", *(f"--storage-opt={option}" for option in options), *arguments]
     env = {
         "PATH": f"/builder/bin:{PATH}",
         "TMPDIR": f"/draft/{SCRATCH}",
@@ -138,6 +143,5 @@ async def _run(
         if host_env is None:
             await network.set_policy(PUBLIC)
         code = await sandbox.run(argv, output, output, env=env | network.variables | dict(host_env or {}))
-    if code:
-        said = "\n".join(output.text().strip().splitlines()[-_QUOTED_LINES:])
-        raise BuildahError(f"{subject}: the image's {arguments[0]} failed:\n{said}")
+    said = "\n".join(_GO_VALUE.sub("", output.text()).strip().splitlines()[-_QUOTED_LINES:])
+    return (said or f"exit code {code}") if code else None

@@ -7,13 +7,11 @@ from pathlib import Path
 from liftbench.errors import InfrastructureError, InputError, suggestion
 from liftbench.project import SETTINGS_FILE, Project, Sidecar
 from liftbench.records import GitState, ImageIdentity
-from liftbench.runtime.providers import PROVIDERS, ImageFacts, Provider, Source
+from liftbench.runtime.images.references import DIGEST, repository_of
+from liftbench.runtime.providers import PROVIDERS
+from liftbench.runtime.sandbox.provider import ImageFacts, Provider, Source
 
 REVISION_LABEL = "org.opencontainers.image.revision"
-_DIGEST = r"sha256:[0-9a-f]{64}"
-_REFERENCE = re.compile(
-    rf"(?P<repository>(?:[A-Za-z0-9][\w.-]*(?::\d+)?/)?[a-z0-9][a-z0-9._/-]*)(?::\w[\w.-]*)?(?:@{_DIGEST})?", re.ASCII
-)
 _NOT_PUBLISHED = re.compile(r"manifest unknown|name unknown|: not found|manifest for \S+ not found", re.IGNORECASE)
 
 
@@ -35,7 +33,7 @@ async def resolve_sidecar(
     """
     sidecar = declared_sidecar(project, name)
     override = (override or "").strip()
-    names_a_build = re.fullmatch(rf"{re.escape(name)}:local|{_DIGEST}", override)
+    names_a_build = re.fullmatch(rf"{re.escape(name)}:local|{DIGEST}", override)
     if sidecar.build is None or (override and not names_a_build):
         return await _pulled(override or str(sidecar.image), sidecar, provider)
     git = project.git_state()
@@ -79,14 +77,6 @@ def build_context(project: Project, name: str) -> Path:
             f"{project.root / SETTINGS_FILE}: 'build' in [sidecars.{name}] must name a folder that holds a Dockerfile"
         )
     return project.root / build
-
-
-def repository_of(reference: str) -> str:
-    """The reference without its tag and digest."""
-    parts = _REFERENCE.fullmatch(reference)
-    if parts is None:
-        raise InputError(f"{reference!r} is not an image reference; write NAME:TAG or NAME@sha256:DIGEST in lower case")
-    return parts["repository"]
 
 
 def _built(reference: str, facts: ImageFacts, git: GitState | None) -> ImageIdentity:

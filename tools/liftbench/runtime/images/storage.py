@@ -47,6 +47,7 @@ class Storage:
             user=settings.get("User", ""),
             entrypoint=tuple(settings.get("Entrypoint", ())),
             command=tuple(settings.get("Cmd", ())),
+            volumes=tuple(settings.get("Volumes", ())),
             labels=settings.get("Labels", {}),
             platform=f"{document['os']}/{document['architecture']}",
         )

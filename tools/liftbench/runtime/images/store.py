@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 from liftbench.datasets.content import digest_files, read_folder, write_files
-from liftbench.errors import InfrastructureError, InputError
+from liftbench.errors import InputError
 from liftbench.files import digest_value, write_atomic
 from liftbench.runtime import cache, programs
 from liftbench.runtime.embedded.keeper.identity import has_other_users
@@ -61,11 +61,7 @@ async def _locked(lock: str) -> tuple[str, Storage]:
 
 async def _pull(reference: str, rebuild: bool) -> tuple[str, Storage]:
     """A tag stays pinned to what it meant when first pulled, until a rebuild."""
-    try:
-        storage = await _stored([reference], lambda draft: buildah.pull(draft, reference), rebuild)
-    except buildah.BuildahError as error:
-        advice = "check the name, the network and your login; without a registry, declare a locked base (--locked-base)"
-        raise InfrastructureError(f"{error}\n{advice}") from error
+    storage = await _stored([reference], lambda draft: buildah.pull(draft, reference), rebuild)
     return reference.partition("@")[2] or storage.image["digest"], storage
 
 

@@ -18,7 +18,6 @@ from liftbench.records.exchanges import Exchange, McpExchange
 from liftbench.runtime.gateway import Gateway
 from liftbench.runtime.gateway.bodies import redact, text
 from liftbench.runtime.gateway.calls import NO_ANSWER
-from liftbench.runtime.gateway.service import PLACE
 from liftbench.runtime.mcp.client import ServerEnded, list_tools, over_socket, over_stdio
 from liftbench.runtime.mcp.servers import Probe, Server, as_harbor
 from liftbench.runtime.network.pipe import Sandbox, tunnel
@@ -39,7 +38,7 @@ async def check(
     visit = _Visit(server, seconds)
     async with AsyncExitStack() as stack:
         # Its door has a record of its own, thrown away with this folder, so no trial counts these calls.
-        scratch = scratch_folder(PLACE, stack)
+        scratch = scratch_folder(stack)
         try:
             session = await stack.enter_async_context(gateway.trial(scratch, servers=[server], observer=visit.observe))
         except InfrastructureError as error:

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -32,13 +32,6 @@ class _Refusal(Exception):
         body = f"liftbench: {reason}\n".encode()
         head = f"HTTP/1.1 {status.value} {status.phrase}\r\nConnection: close\r\nContent-Length: {len(body)}\r\n\r\n"
         self.reply = head.encode() + body
-
-
-def proxy_variables(port: int, direct: Iterable[str] = ()) -> dict[str, str]:
-    """The environment that sends a sandbox's programs to the proxy on its loopback, except for the `direct` hosts."""
-    url = f"http://127.0.0.1:{port}"
-    lower = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(("localhost", "127.0.0.1", "::1", *direct))}
-    return lower | {name.upper(): value for name, value in lower.items()}
 
 
 class Egress:

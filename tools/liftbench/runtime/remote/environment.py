@@ -142,14 +142,15 @@ class RemoteSandbox(SandboxEnvironment):
             raise InfrastructureError("the remote sandbox lost its tunnel to the gateway")
         return result
 
-    async def _as_root(self, script: str) -> None:
+    async def _as_root(self, script: str) -> str:
         result = await self._inner.exec(script, cwd="/", user="root")
         if result.return_code > 1:
             raise InfrastructureError(f"the remote sandbox: {(result.stderr or result.stdout or '').strip()}")
+        return (result.stdout or "").strip()
 
     @override
-    async def _end_agent_processes(self) -> None:
-        await self._as_root(self._marks.end_all)
+    async def _end_agent_processes(self) -> bool:
+        return bool(await self._as_root(self._marks.end_all))
 
     @override
     async def _put_archive(self, folder: str, archive: IO[bytes]) -> None:

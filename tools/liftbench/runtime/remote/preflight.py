@@ -1,6 +1,5 @@
 """What a remote provider needs before anything starts: its library, credentials, and images that it can pull."""
 
-import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from harbor.environments.factory import EnvironmentFactory
 from harbor.models.environment_type import EnvironmentType
 
 from liftbench.runtime.images import dockerfile
-from liftbench.runtime.network.destinations import means_loopback
+from liftbench.runtime.images.references import is_on_this_machine
 from liftbench.runtime.sandbox.definitions import read_task
 
 
@@ -28,7 +27,7 @@ def unsupported(provider: str, task_dir: Path) -> list[str]:
         f"{folder}: {provider} cannot pull {reference}, which is on this machine; push it to a registry"
         for folder, config in read_task(task_dir)[1]
         for reference in images_of(folder, config.docker_image)
-        if _is_local(reference)
+        if is_on_this_machine(reference) or reference.startswith("sha256:") or reference.endswith(":local")
     ]
 
 
@@ -37,8 +36,3 @@ def images_of(folder: Path, prebuilt: str | None) -> list[str]:
     if prebuilt:
         return [prebuilt]
     return dockerfile.references(folder / "Dockerfile") if (folder / "Dockerfile").is_file() else []
-
-
-def _is_local(reference: str) -> bool:
-    registry = re.sub(r":\d+$", "", reference.partition("/")[0]).strip("[]") if "/" in reference else ""
-    return means_loopback(registry) or reference.startswith("sha256:") or reference.endswith(":local")

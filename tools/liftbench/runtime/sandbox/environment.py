@@ -5,12 +5,14 @@ import os
 import posixpath
 import shlex
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import IO, Any, ClassVar, override
 
 from harbor.environments.base import BaseEnvironment, ExecResult
+from harbor.environments.capabilities import EnvironmentCapabilities
+from harbor.environments.definition import require_agent_environment_definition, should_use_prebuilt_docker_image
 from harbor.environments.options import EnvironmentOptions
 from harbor.models.task.config import NetworkMode, NetworkPolicy
 from harbor.models.trial.config import ResourceMode
@@ -20,9 +22,15 @@ from pydantic import Field
 from liftbench.errors import InfrastructureError
 from liftbench.files import read_toml, write_model
 from liftbench.records import SANDBOX_RECORD, SandboxRecord
-from liftbench.runtime.network.destinations import PUBLIC, Policy, means_loopback
+from liftbench.runtime.network.destinations import CLOSED, PUBLIC, Policy, means_loopback
 from liftbench.runtime.sandbox import limits, transfers
+from liftbench.runtime.sandbox.provider import Source
 from liftbench.runtime.wiring import VERIFIER_RECORDS, WIRING, Door
+
+EVERY_NETWORK = {name: True for name in EnvironmentCapabilities.model_fields if "network" in name} | {
+    "disable_internet": True
+}
+"""The capabilities of a provider that takes any network policy, and a change of it."""
 
 _PATHS = EnvironmentPaths()
 # Harbor tells an environment nothing when verification begins, but its verifier always runs this first.
@@ -37,6 +45,7 @@ class SandboxOptions(EnvironmentOptions):
 class SandboxEnvironment(BaseEnvironment):
     options_model: ClassVar[type[EnvironmentOptions]] = SandboxOptions
     options: SandboxOptions
+    _record: SandboxRecord | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -51,8 +60,8 @@ class SandboxEnvironment(BaseEnvironment):
         """Run a command in bash. When cancelled, end every process that it started."""
 
     @abstractmethod
-    async def _end_agent_processes(self) -> None:
-        """End everything that commands left running. What the image's entry point started stays."""
+    async def _end_agent_processes(self) -> bool:
+        """End everything that commands left running, and say if there was any. What the entry point started stays."""
 
     @abstractmethod
     async def _put_archive(self, folder: str, archive: IO[bytes]) -> None:
@@ -61,6 +70,9 @@ class SandboxEnvironment(BaseEnvironment):
     @abstractmethod
     def _get_archive(self, path: str) -> AbstractAsyncContextManager[IO[bytes]]:
         """A blocking tar stream whose first member is `path` itself, as `docker cp` gives."""
+
+    async def _agent_has_finished(self) -> None:
+        """A shared verifier is about to begin, so what happens next is not the agent's doing."""
 
     @property
     def is_verifier(self) -> bool:
@@ -83,9 +95,28 @@ class SandboxEnvironment(BaseEnvironment):
             self._resource_limit_value("cpu", auto_mode=ResourceMode.LIMIT),
         )
 
+    def _image_source(self, rebuild: bool) -> Source:
+        reference = self.task_env_config.docker_image
+        prebuilt = should_use_prebuilt_docker_image(self.environment_dir, docker_image=reference, force_build=rebuild)
+        return reference if reference and prebuilt else self.environment_dir
+
+    @override
+    def _validate_definition(self) -> None:
+        require_agent_environment_definition(
+            self.environment_dir,
+            docker_image=self.task_env_config.docker_image,
+            extra_docker_compose_paths=self.extra_docker_compose_paths,
+        )
+
     def write_record(self, record: SandboxRecord) -> None:
+        self._record = record
         if not self.is_verifier:
             write_model(self.trial_paths.trial_dir / SANDBOX_RECORD, record)
+
+    def _note(self, **events: bool) -> None:
+        """Add to the record those of these events that happened."""
+        if self._record and (happened := {name: True for name, seen in events.items() if seen}):
+            self.write_record(self._record.model_copy(update=happened))
 
     @override
     async def start(self, force_build: bool) -> None:
@@ -93,8 +124,8 @@ class SandboxEnvironment(BaseEnvironment):
         if self.options.gateway and not self.is_verifier and self.door is None:
             raise InfrastructureError("this job needs liftbench's gateway, which is not running; use `liftbench run`")
         await self._start(force_build or self.wiring.rebuild)
-        if self.task_env_config.docker_image and (workdir := self.task_env_config.workdir):
-            # A ready-made image need not have the folder that a task works in.
+        if workdir := self.task_env_config.workdir:
+            # The image need not have the folder that a task works in.
             await self.exec(f"mkdir -p -- {shlex.quote(workdir)}", cwd="/", user="root")
         await self.ensure_dirs([mount["target"] for mount in self._mounts if mount not in self._host_mounts])
         await self._upload_environment_dir_after_start()
@@ -124,7 +155,8 @@ class SandboxEnvironment(BaseEnvironment):
     async def _prepare_shared_verifier(self) -> None:
         task = self.environment_dir.parent / "task.toml"
         if not (task.is_file() and read_toml(task).get("metadata", {}).get("keep_processes") is True):
-            await self._end_agent_processes()
+            self._note(processes_ended=await self._end_agent_processes())
+        await self._agent_has_finished()
         if self.door:
             await self.empty_dirs([VERIFIER_RECORDS], chmod=False)
             await self.upload_dir(self.door.records, VERIFIER_RECORDS)
@@ -168,6 +200,10 @@ class SandboxEnvironment(BaseEnvironment):
     async def _download(self, path: str, unpack: Callable[[IO[bytes], Path], None], target: Path) -> None:
         async with self._get_archive(path) as stream:
             await asyncio.to_thread(unpack, stream, target)
+
+
+def reaches_out(policies: Iterable[NetworkPolicy]) -> bool:
+    return any(egress_policy(policy) != CLOSED for policy in policies)
 
 
 def egress_policy(policy: NetworkPolicy) -> Policy:

@@ -15,7 +15,7 @@ for _ in {1..100}; do
     { read -rd '' limits <$process/limits; read -r state <$process/stat; } 2>/dev/null
     [[ $limits =~ 'Max file locks'\\ +[0-9]+\\ +([0-9]+) ]] || continue
     (( BASH_REMATCH[1] >= %d && BASH_REMATCH[1] <= %d )) && [[ ${state##*) } != Z* ]] || continue
-    kill -KILL ${process#/proc/} 2>/dev/null && found=1
+    kill -KILL ${process#/proc/} 2>/dev/null && found=1 && echo ended
   done
   [[ $found ]] || exit 0
 done
@@ -36,5 +36,5 @@ class Marks:
 
     @property
     def end_all(self) -> str:
-        """The bash script that ends all that any of these commands started."""
+        """The bash script that ends all that any of these commands started, and prints nothing if none was left."""
         return _END % (self.first, self.first + _SPAN - 1)

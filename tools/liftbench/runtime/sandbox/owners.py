@@ -13,6 +13,7 @@ from liftbench.runtime import cache
 
 # Not the user's temporary folder, whose path can be too long for a unix socket.
 _SCRATCH = Path("/tmp")
+_FILES_ONLY = "scratch"
 
 
 def owner(place: str) -> str:
@@ -30,7 +31,7 @@ def _claim(folder: Path) -> str:
     return name
 
 
-def scratch_folder(place: str, stack: AsyncExitStack) -> Path:
+def scratch_folder(stack: AsyncExitStack, place: str = _FILES_ONLY) -> Path:
     """A private folder with a short path, removed with the stack or else by a later sweep."""
     folder = tempfile.TemporaryDirectory(prefix=f"liftbench-{owner(place)}-", dir=_SCRATCH, ignore_cleanup_errors=True)
     return Path(stack.enter_context(folder))
@@ -38,6 +39,11 @@ def scratch_folder(place: str, stack: AsyncExitStack) -> Path:
 
 def scratch_folders(name: str) -> list[Path]:
     return list(_SCRATCH.glob(f"liftbench-{name}-*"))
+
+
+def remove_abandoned_scratch() -> None:
+    for _ in dead_owners(_FILES_ONLY):
+        pass
 
 
 def dead_owners(place: str) -> Iterator[str]:

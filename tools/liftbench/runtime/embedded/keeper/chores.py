@@ -7,6 +7,8 @@ import tarfile
 from collections.abc import Callable
 from contextlib import suppress
 
+_SPARE = 128
+"""In blocks, and in files."""
 # The C library would load the sandbox's modules to name an owner.
 vars(tarfile).update(pwd=None, grp=None)
 
@@ -18,9 +20,9 @@ def unpack(archive: int, folder: str) -> None:
 
 
 def pack(output: int, path: str, name: str = "top") -> None:
-    """The reader may stop once it has what it wants."""
+    """A link at `path` itself is followed. The reader may stop once it has what it wants."""
     with suppress(ConnectionError), open(output, "wb") as file, tarfile.open(fileobj=file, mode="w|") as tar:
-        _add(tar, path, name)
+        _add(tar, os.path.realpath(path) if os.path.islink(path) else path, name)
 
 
 def make_folders(paths: list[str], empty: bool, open_to_all: bool) -> None:
@@ -34,10 +36,17 @@ def make_folders(paths: list[str], empty: bool, open_to_all: bool) -> None:
             os.chmod(path, 0o777)
 
 
+def is_full() -> bool:
+    """Whether too little room is left for a verifier's few files."""
+    room = os.statvfs("/")
+    return room.f_bavail < _SPARE or room.f_favail < _SPARE
+
+
 CHORES: dict[str, Callable[..., object]] = {
     "pack": pack,
     "unpack": unpack,
     "make_folders": make_folders,
+    "is_full": is_full,
     "is_folder": os.path.isdir,
     # A socket stays in the network namespace that made it, whoever then uses it.
     "socket": socket.socket,

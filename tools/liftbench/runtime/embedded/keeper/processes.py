@@ -24,17 +24,20 @@ def mark_of(pid: str) -> int | None:
     return None
 
 
-def end(doomed: Callable[[int], bool]) -> None:
-    """Kill the processes with these marks. The caller's children must be the sandbox's own."""
+def end(doomed: Callable[[int], bool]) -> bool:
+    """Kill those with these marks, and say if there was any. The caller's children must be the sandbox's own."""
     # Stopped first, so that none can fork its way past the scan. A fork that was under way shows in the next one.
     _signal_all(signal.SIGSTOP)
     seen: set[str] = set()
+    found = False
     while new := set(listed()) - seen:
         seen |= new
         for pid in new:
             if (mark := mark_of(pid)) is None or doomed(mark):
                 send(pid, signal.SIGKILL)
+                found |= mark is not None
     _signal_all(signal.SIGCONT)
+    return found
 
 
 def send(pid: str, number: int) -> None:

@@ -148,9 +148,9 @@ class _Keeper:
         code = os.waitstatus_to_exitcode(os.waitpid(command, 0)[1])
         return 128 - code if code < 0 else code
 
-    def _end_commands(self) -> None:
+    def _end_commands(self) -> bool:
         self._namespaces.contain_children()
-        processes.end(lambda mark: mark != self._own_mark)
+        return processes.end(lambda mark: mark != self._own_mark)
 
     def _pack_changes(self, output: int) -> None:
         os.fchdir(self._namespaces.scratch)
