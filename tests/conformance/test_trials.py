@@ -40,6 +40,10 @@ async def test_the_record_says_whether_a_shared_verifier_lost_the_agents_process
     assert record_of(folder).processes_ended == ended
 
 
+async def test_an_agent_that_removes_its_working_folder_is_still_verified(bench):
+    assert await bench.reward(bench.task("cd /; rm -r /app", separate=False)) == 0
+
+
 async def test_an_agent_that_times_out_is_ended_and_still_verified(bench):
     seconds = unique_seconds()
     result, _ = await bench.trial(

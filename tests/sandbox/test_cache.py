@@ -81,3 +81,17 @@ def test_a_folder_that_is_not_a_cache_loses_nothing(cli, folder):
 def test_an_unknown_lock_suggests_a_shipped_one():
     with pytest.raises(InputError, match=r"did you mean 'python-3\.12'"):
         programs.lock_file("python3.12")
+
+
+def test_pruning_removes_the_scratch_folders_of_a_killed_run(cli, tmp_path):
+    code = """
+import contextlib, os
+from liftbench.runtime.sandbox.owners import scratch_folder
+print(scratch_folder(stack := contextlib.AsyncExitStack()), end="", flush=True)
+os._exit(1)
+"""
+    env = {"LIFTBENCH_CACHE": str(tmp_path)}
+    scratch = subprocess.run([sys.executable, "-c", code], env=os.environ | env, capture_output=True).stdout
+    assert os.path.isdir(scratch)
+    cli("cache", "prune", env=env)
+    assert not os.path.exists(scratch)

@@ -109,7 +109,7 @@ def test_the_oracle_names_the_setting_that_stood_in_a_solutions_way(bench, cli):
 
 async def test_files_do_not_count_as_memory(bench):
     async with bench.sandbox(memory_mb=64, storage_mb=256) as sandbox:
-        await sh(sandbox, "for n in {1..8}; do head -c 12M /dev/zero > /app/$n && sleep 0.1 || exit; done")
+        await sh(sandbox, "python3 -c \"held = b'x' * 48_000_000; open('big', 'wb').writelines([held] * 4)\"")
 
 
 async def test_the_hosts_devices_cannot_be_changed(bench):

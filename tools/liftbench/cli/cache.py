@@ -9,6 +9,7 @@ from liftbench.cli.output import Output, reports
 from liftbench.errors import InputError
 from liftbench.project import cache_dir
 from liftbench.runtime import cache
+from liftbench.runtime.sandbox.owners import remove_abandoned_scratch
 
 _DAY = 86400
 
@@ -21,9 +22,12 @@ def command(action: str, days: int | None, output: Output) -> None:
     """Show the cache, or prune it. Pruning leaves whatever a running job uses."""
     if action == "show" and days is not None:
         raise InputError("--unused-for has no effect on `cache show`; use it with `cache prune`")
-    removed = cache.prune((days or 0) * _DAY) if action == "prune" else []
+    removed, lines = [], []
+    if action == "prune":
+        removed = cache.prune((days or 0) * _DAY)
+        remove_abandoned_scratch()
+        lines.append(f"removed {_count(removed)}, {_size(removed)}")
     kept = cache.entries()
-    lines = [f"removed {_count(removed)}, {_size(removed)}"] if action == "prune" else []
     lines.append(f"{cache_dir()}: {_count(kept)}, {_size(kept)}")
     for kind, group in groupby(kept, lambda entry: entry.kind):
         entries = list(group)

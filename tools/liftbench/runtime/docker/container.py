@@ -52,11 +52,16 @@ class Container:
             return bool(re.search(r"oom_kill [1-9]", await self._as_root(_MEMORY_EVENTS)))
         return False
 
+    async def make_folder(self, folder: str | None) -> None:
+        """By default, the image's working folder."""
+        folder = folder or await docker("inspect", "--format={{.Config.WorkingDir}}", self.name) or "/"
+        await docker("exec", "--user=0", "--workdir=/", self.name, "mkdir", "-p", "--", folder)
+
     async def put(self, folder: str, archive: IO[bytes]) -> None:
         try:
             await docker("cp", "-", f"{self.name}:{folder}", stdin=archive)
         except InfrastructureError:
-            await docker("exec", "--user=0", "--workdir=/", self.name, "mkdir", "-p", "--", folder)
+            await self.make_folder(folder)
             archive.seek(0)
             await docker("cp", "-", f"{self.name}:{folder}", stdin=archive)
 

@@ -196,6 +196,10 @@ class DockerSandbox(SandboxEnvironment, DockerEnvironment):
         return await self._container.end_commands()
 
     @override
+    async def _agent_has_finished(self) -> None:
+        await self._container.make_folder(self.task_env_config.workdir)
+
+    @override
     async def _put_archive(self, folder: str, archive: IO[bytes]) -> None:
         await self._container.put(folder, archive)
 

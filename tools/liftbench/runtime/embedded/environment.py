@@ -129,6 +129,7 @@ class EmbeddedEnvironment(SandboxEnvironment):
     async def _agent_has_finished(self) -> None:
         self._verified_here = True
         await self._note_storage(self._sandbox)
+        await self._make_folders(["."], empty=False, open_to_all=False)
 
     async def _note_storage(self, sandbox: Sandbox) -> None:
         with suppress(InfrastructureError):

@@ -68,7 +68,7 @@ _keepers = _Keepers()
 class Sandbox:
     def __init__(self, control: socket.socket, bound: dict[str, bool]) -> None:
         self.bound = bound
-        """Whether the kernel enforces each limit. The keeper watches those that it does not."""
+        """Whether the kernel enforces each limit. The keeper watches memory and processes either way."""
         self.out_of_memory = False
         self._control = control
         self._pipes: set[int] = set()

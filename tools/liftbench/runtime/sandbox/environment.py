@@ -72,7 +72,7 @@ class SandboxEnvironment(BaseEnvironment):
         """A blocking tar stream whose first member is `path` itself, as `docker cp` gives."""
 
     async def _agent_has_finished(self) -> None:
-        """A shared verifier is about to begin, so what happens next is not the agent's doing."""
+        """A shared verifier is about to begin. It needs the working folder, which the agent may have removed."""
 
     @property
     def is_verifier(self) -> bool:

@@ -54,16 +54,15 @@ class Cgroups:
                     self._homes[home] = os.open(home, os.O_PATH)
                 self._by_controller[controller] = self._homes[home]
         quota = max(1000, round((plan.cpus or 0) * _PERIOD))
+        # The kernel counts a sandbox's files as memory, so it gets the sum. The keeper watches the processes' share.
+        ceiling = plan.memory + plan.storage
         self.bound = {
-            "memory": self.limit_memory(plan.memory),
+            "memory": self._set("memory", {"memory.max": ceiling, "memory.limit_in_bytes": ceiling}),
             "processes": self._set("pids", {"pids.max": plan.processes}),
         }
         if plan.cpus:
             self.bound["cpu"] = self._set("cpu", {"cpu.max": f"{quota} {_PERIOD}", "cpu.cfs_quota_us": quota})
         self._set("memory", {"memory.swap.max": 0, "memory.swappiness": 0})
-
-    def limit_memory(self, size: int) -> bool:
-        return self._set("memory", {"memory.max": size, "memory.limit_in_bytes": size})
 
     def join(self) -> None:
         """Move this process in. Version 1's `tasks` does so without waiting for the whole system."""

@@ -71,10 +71,6 @@ class Namespaces:
         """Make the children that this process goes on to fork the sandbox's own processes."""
         os.setns(self._first, os.CLONE_NEWPID)
 
-    def used_storage(self) -> int:
-        usage = os.statvfs(self.scratch)
-        return (usage.f_blocks - usage.f_bfree) * usage.f_frsize
-
     def end(self) -> None:
         """Return once no process of the sandbox is left: the kernel ends them all before the first."""
         kernel.signal_process(self._first, signal.SIGKILL)

@@ -83,10 +83,7 @@ class _Keeper:
 
     def _watch(self) -> None:
         self._workers = {worker for worker in self._workers if not os.waitpid(worker, os.WNOHANG)[0]}
-        if self._groups.bound["memory"]:
-            # Its files are in memory too, and have a limit of their own.
-            self._groups.limit_memory(self._plan.memory + self._namespaces.used_storage())
-        elif largest := processes.largest_if_over(self._plan.memory):
+        if largest := processes.largest_if_over(self._plan.memory):
             processes.send(largest, signal.SIGKILL)
             self._killed_for_memory = True
         count = self._groups.processes()
