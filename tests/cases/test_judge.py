@@ -189,3 +189,19 @@ def test_a_prompt_makes_a_case_on_the_spot(tmp_path, cli):
 def test_a_flag_that_could_not_take_effect_is_refused(tmp_path, cli, flags, message):
     Desk.with_cases(tmp_path, UNIT)
     assert message in cli("run", "notes", *flags, cwd=tmp_path, exit_code=2).stderr
+
+
+def test_a_judge_whose_key_is_rejected_stops_the_run(tmp_path, cli):
+    desk = Desk.with_cases(tmp_path, *(UNIT | {"name": f"n{n}"} for n in range(20)))
+    rules = [{"model": JUDGE, "steps": [{"status": 401}]}, *HELPED]
+    done = one_shot(desk, cli, rules, "--judge", JUDGE, "--concurrency", 1, exit_code=4)
+    assert len(done.requests) < 10 and "rejected" in done.stdout
+
+
+def test_work_that_the_runs_cap_left_ungraded_is_kept_for_a_resume(tmp_path, cli):
+    desk = Desk.with_cases(tmp_path, UNIT)
+    flags = ("--judge", JUDGE, "--arm", "control")
+    done = one_shot(desk, cli, FAIR + HELPED, *flags, "--run-tokens", 50)
+    assert (len(done.requests), done.judged, "CRASH" in done.stdout) == (1, [], False)
+    done = one_shot(desk, cli, FAIR + HELPED, *flags, "--resume")
+    assert (done.requests, len(done.judged)) == ([], 1)

@@ -2,13 +2,18 @@
 
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tests.agents.runs import INSTALLED, MODELS
 from tests.cases.desk import DONE, Desk, skill
 from tests.support.lab import CALL, Lab, write
 
 from liftbench.compare.cases import rate
+from liftbench.compare.comparison import compare
+from liftbench.compare.drift import drift_within
 from liftbench.compare.model import TriggerRow
+from liftbench.evidence.job import normalize
 from liftbench.vocabulary import Trigger
 
 LOAD = {"skill": "notes"}
@@ -91,6 +96,28 @@ def test_a_servers_routing_case_runs_only_in_arms_that_have_it_and_stops_at_its_
     assert found["treatment"]["intervention"]["skills"] == ["sums"]
     assert max(request.step for request in done.requests if request.rule == 0) == 1
     assert sum(request.rule == 1 for request in done.requests) == 4
+
+    (result,) = desk.job("treatment", arms.index("treatment")).glob("add__r1-*/result.json")
+    changed = json.loads(result.read_text())
+    changed["agent_info"]["version"] = "another"
+    result.write_text(json.dumps(changed))
+    control, treatment = (normalize(desk.job(arm, arms.index("treatment"))) for arm in ("control", "treatment"))
+    for drift in (compare(control, treatment).drift, drift_within(treatment)):
+        assert [each.field for each in drift] == ["agent.version"], "a routing trial can drift too"
+
+
+@pytest.mark.parametrize("agent", INSTALLED)
+def test_an_installed_agent_is_stopped_at_a_server_and_at_a_skill_not_named_like_its_folder(tmp_path, cli, agent):
+    Lab.create(tmp_path, tasks=0, agent={"name": agent, "model": MODELS[agent]})
+    write(tmp_path / "sums/SKILL.md", "---\nname: adding\ndescription: Add.\n---\nCall add, and say what it gave.\n")
+    case = '[[case]]\nname = "{0}"\nprompt = "Story {0}."\nshould_trigger = true\ntarget = "{0}"\n'
+    write(tmp_path / "tasks/lab/cases.toml", case.format("tiny") + case.format("adding"))
+    desk = Desk(tmp_path)
+    rules = [{"prompt": "Story tiny", "steps": [CALL, PAID, DONE]}, {"steps": [{"skill": "adding"}, PAID, DONE]}]
+    done = desk.call(cli, rules, "run", desk.spec, "--execute")
+
+    assert [case["outcomes"] for case in triggers_of(desk)["cases"]] == [{"correct": 1}] * 2
+    assert {request.step for request in done.requests if request.tools} == {0}
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3), st.integers(0, 3)).filter(any), min_size=1))

@@ -13,12 +13,21 @@ def leftovers(process):
     mounts = set(Path("/proc/mounts").read_text().splitlines())
     descendants, left = psutil.Process(process.pid).children(recursive=True), []
     yield left
-    for each in psutil.wait_procs(descendants, timeout=10)[1]:
-        with suppress(psutil.NoSuchProcess):
-            left += [each.cmdline()] * (each.status() != psutil.STATUS_ZOMBIE)
+    deadline = time.monotonic() + 10
+    while (alive := list(_command_lines(descendants))) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    left += alive
     left += [
         line for line in Path("/proc/mounts").read_text().splitlines() if line not in mounts and "liftbench" in line
     ]
+
+
+def _command_lines(processes):
+    """Of those that live. A container's first process may take seconds to reap the dead."""
+    for each in processes:
+        with suppress(psutil.NoSuchProcess):
+            if each.is_running() and each.status() != psutil.STATUS_ZOMBIE:
+                yield each.cmdline()
 
 
 def kill_and_resume(lab, variables, trials, kills, chance):

@@ -34,7 +34,7 @@ def test_ones_own_servers_and_skill_give_a_plan_in_one_step(tmp_path, cli):
             "some-server (stdio)",
             "localhost (remote)",
         ],
-        "skills": ["my skill"],
+        "skills": ["my-skill"],
         "other_skills": [],
     }
 

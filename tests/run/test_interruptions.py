@@ -1,10 +1,12 @@
+import itertools
 import os
 import random
 import signal
+import time
 
 import pytest
 from tests.run.killing import kill_and_resume, leftovers, outcome
-from tests.support.lab import DONE, HELPED, Lab
+from tests.support.lab import DONE, HELPED
 
 from liftbench.runtime.scripted import running
 
@@ -17,8 +19,8 @@ def until(process, text, times=1):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_keeps_its_results_and_a_report_and_leaves_nothing_running(tmp_path, number):
-    lab = Lab.create(tmp_path, tasks=3)
+def test_an_interrupted_run_keeps_its_results_and_a_report_and_leaves_nothing_running(tmp_path, new_lab, number):
+    lab = new_lab(tmp_path, tasks=3)
     stuck = {"prompt": "t002", "server": "tiny", "steps": [{"shell": "sleep 300"}, DONE]}
     with running({"rules": [stuck, *HELPED]}) as model, lab.start("--concurrency", "3", env=model.variables) as process:
         until(process, "trial done", 5)
@@ -33,8 +35,8 @@ def test_an_interrupted_run_keeps_its_results_and_a_report_and_leaves_nothing_ru
     assert (lab.batch() / lab.summary()["experiments"][0]["report"]).is_file()
 
 
-def test_a_killed_and_resumed_run_ends_like_an_unbroken_one(tmp_path, cli):
-    lab = Lab.create(tmp_path, tasks=4, run={"repetitions": 3})
+def test_a_killed_and_resumed_run_ends_like_an_unbroken_one(tmp_path, new_lab, cli):
+    lab = new_lab(tmp_path, tasks=4, run={"repetitions": 3})
     with running({"rules": HELPED}) as model:
         cli("run", lab.spec, "--execute", cwd=lab.root, env=model.variables)
         unbroken = outcome(lab)
@@ -43,8 +45,8 @@ def test_a_killed_and_resumed_run_ends_like_an_unbroken_one(tmp_path, cli):
     assert len(lab.finished("control")) == len(lab.finished("treatment")) == 12
 
 
-def test_resume_refuses_another_model_skill_or_setting(tmp_path, cli):
-    lab = Lab.create(tmp_path, tasks=1)
+def test_resume_refuses_another_model_skill_or_setting(tmp_path, new_lab, cli):
+    lab = new_lab(tmp_path, tasks=1)
     with running({"rules": HELPED}) as model:
 
         def run(*flags, exit_code=0):
@@ -59,3 +61,31 @@ def test_resume_refuses_another_model_skill_or_setting(tmp_path, cli):
         assert "skills[sums].digest was" in run("--resume", exit_code=3)
         assert len(model.requests) == calls
         assert lab.summary() == summary, "a refusal leaves the batch as it was"
+
+
+def test_no_number_of_signals_breaks_the_report(tmp_path, new_lab):
+    lab = new_lab(tmp_path, tasks=1)
+    with running({"rules": HELPED}) as model, lab.start(env=model.variables) as process:
+        until(process, "trial done", 2)
+        for number in itertools.cycle((signal.SIGINT, signal.SIGTERM)):
+            os.killpg(process.pid, number)
+            time.sleep(0.005)
+            if process.poll() is not None:
+                break
+        output = process.stdout.read()
+    assert "Traceback" not in output
+    assert lab.comparison()["correctness"]["lift"] == 1
+
+
+def test_resume_finds_its_own_batch_behind_later_ones(tmp_path, new_lab, cli):
+    lab = new_lab(tmp_path, tasks=1)
+    with running({"rules": HELPED}) as model:
+
+        def run(*flags, env=model.variables, exit_code=0):
+            return cli("run", lab.spec, "--execute", "--jq", ".id", *flags, cwd=lab.root, env=env, exit_code=exit_code)
+
+        paid = run("--arm", "control", "--job-name", "first").stdout
+        run("--arm", "control", env={}, exit_code=4)
+        run("--arm", "skill-only")
+        assert run("--arm", "control", "--resume").stdout == paid
+        assert "has that --job-name" in run("--arm", "control", "--resume", "--job-name", "fir", exit_code=2).stderr

@@ -69,6 +69,7 @@ def test_a_control_run_leaves_the_treatments_variables_out_and_never_stops_early
         (("--arm", "treatment"), {"TINY_ENABLED": "0"}, "TINY_ENABLED=0"),
         (("--tasks", "t001 t0002"), {}, "no task 't0002'"),
         (("--dataset", "lba"), {}, "did you mean 'lab'"),
+        (("--model", ""), {}, "a model's name is empty"),
         (("--repetitions", "0"), {}, "'repetitions'"),
         (("--run-usd", "nan"), {}, "'run_usd'"),
         (("--run-usd", "5"), {}, "cannot bind, as scripted has no price"),
@@ -91,6 +92,14 @@ def test_misuse_fails_before_anything_starts(plan, flags, env, message):
 def test_a_price_that_is_no_price_is_refused_by_name(plan, lab, price):
     prices = write(lab.root / "prices.toml", f"[models.scripted]\ninput = {price}\noutput = 1\n")
     assert "prices.toml: 'input' in [models.scripted]" in plan("--prices", prices, exit_code=2)
+
+
+def test_the_embedded_models_name_is_read_in_any_case(plan):
+    assert plan("--model", "LOCAL") == plan("--model", "local")
+
+
+def test_a_spec_that_is_not_there_is_named(cli, lab):
+    assert "jobs/lba:" in cli("run", "jobs/lba", "--dataset", "lab", cwd=lab.root, exit_code=2).stderr
 
 
 def test_a_misspelt_key_is_named_with_the_nearest(plan, lab):

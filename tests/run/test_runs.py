@@ -1,6 +1,7 @@
 """Whole runs: real Harbor, sandboxes, gateway and MCP server, with the scripted model."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -56,8 +57,8 @@ def test_a_run_goes_from_the_oracle_to_a_reproducible_verdict(tmp_path, cli, exe
     assert [job["n_total_trials"] for job in listed] == [5, 5]
 
 
-def test_arms_run_apart_compare_unless_the_model_differs(tmp_path, cli, execute):
-    lab = Lab.create(tmp_path, tasks=1)
+def test_arms_run_apart_compare_unless_the_model_differs(tmp_path, new_lab, cli, execute):
+    lab = new_lab(tmp_path, tasks=1)
 
     def arm(role, output, **env):
         execute(lab, HELPED, env={"TINY_ENABLED": str(int(role == "treatment")), **env})
@@ -71,8 +72,8 @@ def test_arms_run_apart_compare_unless_the_model_differs(tmp_path, cli, execute)
     assert "model" in cli("compare", "c.json", "other.json", cwd=lab.root, exit_code=3).stdout
 
 
-def test_a_runtime_snapshot_is_made_then_held_to(tmp_path, execute):
-    lab, path = Lab.create(tmp_path, tasks=1), tmp_path / "snapshot.json"
+def test_a_runtime_snapshot_is_made_then_held_to(tmp_path, new_lab, execute):
+    lab, path = new_lab(tmp_path, tasks=1), tmp_path / "snapshot.json"
     execute(lab, HELPED, "--arm", "control", "--runtime-snapshot", path)
     made = json.loads(path.read_text())
     write(path, json.dumps(made | {"harbor_version": "0.1.0"}))
@@ -81,21 +82,21 @@ def test_a_runtime_snapshot_is_made_then_held_to(tmp_path, execute):
     assert not refusal.requests
 
 
-def test_a_server_that_fails_its_probe_stops_the_run_before_any_model_call(tmp_path, execute):
-    lab = Lab.create(tmp_path, tasks=1, servers={"tiny": {"probe": {"tool": "fail"}}})
+def test_a_server_that_fails_its_probe_stops_the_run_before_any_model_call(tmp_path, new_lab, execute):
+    lab = new_lab(tmp_path, tasks=1, servers={"tiny": {"probe": {"tool": "fail"}}})
     done = execute(lab, HELPED, exit_code=4)
     assert "server tiny is MISMATCH" in done.stdout
     assert (done.requests, done.probes) == ([], 0)
     assert lab.summary()["status"] == "failed"
 
 
-def test_a_missing_credential_is_one_line_with_its_fix(tmp_path, cli):
-    lab = Lab.create(tmp_path, tasks=1)
+def test_a_missing_credential_is_one_line_with_its_fix(tmp_path, new_lab, cli):
+    lab = new_lab(tmp_path, tasks=1)
     assert "OPENAI_API_KEY is not set; export it" in cli("run", lab.spec, "--execute", cwd=lab.root, exit_code=4).stdout
 
 
-def test_an_outage_is_retried_and_one_crashed_task_takes_no_other(tmp_path, execute):
-    lab = Lab.create(tmp_path, tasks=3, run={"retries": 1})
+def test_an_outage_is_retried_and_one_crashed_task_takes_no_other(tmp_path, new_lab, execute):
+    lab = new_lab(tmp_path, tasks=3, run={"retries": 1})
     die = {"server": "tiny", "tool": "die"}
     rules = [{"prompt": "t001", "server": "tiny", "steps": [die, RIGHT, DONE]}, *HELPED]
     done = execute(lab, rules, "--concurrency", "1", "--fail-under", "0.1", exit_code=4)
@@ -110,15 +111,15 @@ def test_an_outage_is_retried_and_one_crashed_task_takes_no_other(tmp_path, exec
     assert lab.comparison()["infrastructure"]["treatment"]["unknown"] == 0
 
 
-def test_a_rejected_key_stops_the_run_at_once(tmp_path, execute):
-    lab = Lab.create(tmp_path, tasks=6)
+def test_a_rejected_key_stops_the_run_at_once(tmp_path, new_lab, execute):
+    lab = new_lab(tmp_path, tasks=6)
     done = execute(lab, [{"steps": [{"status": 401}]}], "--concurrency", "1", exit_code=4)
     assert len(done.requests) == 1
     assert "run failed" in done.stdout
 
 
-def test_a_trials_cap_is_the_agents_result_and_is_never_retried(tmp_path, execute):
-    lab = Lab.create(tmp_path, tasks=1)
+def test_a_trials_cap_is_the_agents_result_and_is_never_retried(tmp_path, new_lab, execute):
+    lab = new_lab(tmp_path, tasks=1)
     rules = [{"server": "tiny", "steps": [CALL, CALL, CALL, RIGHT, DONE]}, {"steps": [{"shell": "sleep 60"}, DONE]}]
     done = execute(lab, rules, "--trial-tokens", "200", "--trial-seconds", "4")
     (task,) = lab.comparison()["tasks"]
@@ -127,8 +128,8 @@ def test_a_trials_cap_is_the_agents_result_and_is_never_retried(tmp_path, execut
     assert "trial retry" not in done.stdout
 
 
-def test_a_runs_cap_leaves_balanced_arms_and_a_report_and_can_be_raised(tmp_path, execute):
-    lab = Lab.create(tmp_path, tasks=4)
+def test_a_runs_cap_leaves_balanced_arms_and_a_report_and_can_be_raised(tmp_path, new_lab, execute):
+    lab = new_lab(tmp_path, tasks=4)
     prices = write(tmp_path / "prices.toml", "[models.scripted]\ninput = 10000\noutput = 0\n")
     cheap = [{"steps": [WRONG, DONE]}]
     done = execute(lab, cheap, "--prices", prices, "--run-usd", "9")
@@ -139,7 +140,8 @@ def test_a_runs_cap_leaves_balanced_arms_and_a_report_and_can_be_raised(tmp_path
 
     # Dearer trials than any before them meet the gateway's cap, and the pair that they break is taken out.
     dear = [{"server": "tiny", "steps": [CALL] * 9 + [DONE]}, *cheap]
-    execute(lab, dear, "--prices", prices, "--run-usd", "13", "--resume", "--concurrency", "1")
+    cut = execute(lab, dear, "--prices", prices, "--run-usd", "13", "--resume", "--concurrency", "1")
+    assert "trial cut off" in cut.stdout and "CRASH" not in cut.stdout
     assert len(lab.finished("control")) == len(lab.finished("treatment")) == 2
 
     rest = execute(lab, cheap, "--prices", prices, "--run-usd", "100", "--resume")
@@ -147,15 +149,15 @@ def test_a_runs_cap_leaves_balanced_arms_and_a_report_and_can_be_raised(tmp_path
     assert len(lab.finished("control")) == len(lab.finished("treatment")) == 4
 
 
-def test_the_deadline_keeps_the_finished_trials(tmp_path, execute):
-    lab = Lab.create(tmp_path, tasks=1)
+def test_the_deadline_keeps_the_finished_trials(tmp_path, new_lab, execute):
+    lab = new_lab(tmp_path, tasks=1)
     rules = [{"server": "tiny", "steps": [{"shell": "sleep 60"}, DONE]}, *HELPED]
     assert "deadline of 6 s" in execute(lab, rules, "--run-seconds", "6").stdout
     assert [len(lab.finished(arm)) for arm in ("control", "treatment")] == [1, 0]
 
 
-def test_ablations_and_noise_share_one_control(tmp_path, execute):
-    lab = Lab.create(tmp_path, tasks=1)
+def test_ablations_and_noise_share_one_control(tmp_path, new_lab, execute):
+    lab = new_lab(tmp_path, tasks=1)
     done = execute(lab, HELPED, "--ablate", "--noise", "--json")
     experiments = json.loads(done.stdout)["experiments"]
     assert {each["arm"]: each["lift"] for each in experiments} == {
@@ -168,11 +170,56 @@ def test_ablations_and_noise_share_one_control(tmp_path, execute):
     assert "between the two controls, 0 of 1 flipped" in done.stderr
 
 
-def test_an_early_stop_is_recorded_so_that_a_later_comparison_agrees(tmp_path, cli, execute):
-    lab = Lab.create(tmp_path, tasks=10, run={"repetitions": 3, "early_stopping": True})
+def test_an_early_stop_is_recorded_so_that_a_later_comparison_agrees(tmp_path, new_lab, cli, execute):
+    lab = new_lab(tmp_path, tasks=10, run={"repetitions": 3, "early_stopping": True})
     assert "BETTER at look 2 of 4" in execute(lab, HELPED).stdout
     assert len(lab.finished("control")) == len(lab.finished("treatment")) == 10
     later = json.loads(cli("compare", lab.job("control"), lab.job("treatment"), "--json").stdout)
     assert later["correctness"] == lab.comparison()["correctness"]
     assert later["verdict"] == "BETTER"
     assert later["infrastructure"]["treatment"]["unknown"] == 0
+
+
+def test_what_an_endpoint_that_states_no_usage_has_spent_counts_after_a_resume(tmp_path, new_lab, execute):
+    lab = new_lab(tmp_path, tasks=2)
+    rules, flags = [{"steps": [DONE | {"tokens": False}]}], ("--arm", "control", "--run-tokens", 10)
+    first = execute(lab, rules, *flags)
+    assert len(first.requests) == 1
+    assert "CRASH" not in first.stdout and "trial cut off" not in first.stdout
+    assert execute(lab, rules, *flags, "--resume").requests == []
+
+
+def test_a_metric_that_no_task_gives_is_refused_before_any_model_call(tmp_path, new_lab, execute):
+    done = execute(new_lab(tmp_path, tasks=1), HELPED, "--arm", "control", "--metric", "rewrd", exit_code=2)
+    assert "did you mean 'reward'?" in done.stdout
+    assert (done.requests, done.probes) == ([], 0)
+
+
+def test_a_key_that_the_agent_prints_is_in_no_result_under_any_name(tmp_path, new_lab, execute):
+    lab = new_lab(tmp_path, tasks=1, agent={"env": {"SEARCH": "${MY_SEARCH_KEY}"}})
+    rules = [{"steps": [{"shell": "echo it is $SEARCH | tee /app/answer.txt"}, DONE]}]
+    done = execute(lab, rules, env={"MY_SEARCH_KEY": "dummy-0123456789"})
+    assert "it is dummy-0123456789" in json.dumps(done.requests[-1].body)
+    assert [path for path in lab.results.rglob("*") if path.is_file() and b"dummy-0123" in path.read_bytes()] == []
+
+
+@pytest.mark.extended
+def test_a_disk_that_fills_stops_the_run_plainly_and_loses_no_trial(tmp_path, execute):
+    if os.geteuid():
+        pytest.skip("mounting a small disk needs root")
+    lab = Lab.create(tmp_path, tasks=2, run={"repetitions": 4})
+    lab.results.mkdir(parents=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "small", lab.results], check=True)
+    try:
+        with running({"rules": HELPED}) as model, lab.start(env=model.variables) as process:
+            next(line for line in process.stdout if line.startswith("trial done  [2/"))
+            with pytest.raises(OSError, match="No space"):
+                (lab.results / "filler").write_bytes(bytes(41 * 2**20))
+            output = process.stdout.read()
+        assert (process.returncode, "disk is full" in output, "Traceback" in output) == (4, True, False), output
+        (lab.results / "filler").unlink()
+        assert len(execute(lab, HELPED, "--resume").requests) < 40
+        assert [lab.comparison()["correctness"][arm] for arm in ("control", "treatment")] == [0, 1]
+        assert len(lab.finished("control")) == len(lab.finished("treatment")) == 8
+    finally:
+        subprocess.run(["umount", lab.results], check=True)

@@ -1,5 +1,6 @@
 """The failures that reach a user as a message and an exit code, never as a traceback."""
 
+import errno
 from collections.abc import Iterable
 
 
@@ -56,6 +57,8 @@ def as_failure(error: BaseException) -> LiftbenchError:
         return error
     if isinstance(error, KeyboardInterrupt):
         return Interrupted("interrupted")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return InfrastructureError(f"{error.filename or 'a file'} cannot be written: the disk is full; free some space")
     if isinstance(error, OSError) and error.filename:
         return LiftbenchError(f"{error.filename}: {error.strerror}; check the path, its permissions and free space")
     return InfrastructureError(f"{type(error).__name__}: {error}")

@@ -30,12 +30,17 @@ def hand_over(env: Mapping[str, str], variables: Mapping[str, str]) -> dict[str,
 
     Harbor fills `${NAME}` from os.environ alone, so each value goes there under a name that no adapter looks for.
     """
+    from harbor.utils.env import is_sensitive_env_key
+
     stored = dict(env)
     for name, value in env.items():
         if reference := _REFERENCE.fullmatch(value):
             alias = _ALIAS + name
             os.environ[alias] = variables.get(reference["name"], reference["default"])
             stored[name] = f"${{{alias}}}"
+            # Harbor scrubs a value from a trial's files by the name that the agent has it under.
+            if is_sensitive_env_key(reference["name"]) and not is_sensitive_env_key(name):
+                stored[f"{alias}_SECRET"] = stored[name]
     for name in filter(MODEL_SETTING.match, list(os.environ)):
         del os.environ[name]
     return stored

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from liftbench.cli.output import Output, reports
-from liftbench.cli.run import PATH, FlagsCommand, plan_or_execute, run_options
+from liftbench.cli.run import plan_or_execute
+from liftbench.cli.run_flags import PATH, FlagsCommand, RunFlags, run_options
 from liftbench.cli.sandboxes import concurrency_option, locked_base_option, provider_option
 from liftbench.project import Project
 from liftbench.run import heldout
@@ -85,12 +86,12 @@ def smoke(manifest: Path, provider: str | None, concurrency: Any, locked_bases: 
 @command.command(cls=FlagsCommand)
 @_MANIFEST
 @run_options
-def run(manifest: Path, **flags: Any) -> None:
+def run(manifest: Path, flags: RunFlags, output: Output) -> None:
     """Plan both arms on the bundle, and with --execute run them. Only such runs are graded HELD_OUT."""
     bundle = Bundle.open(Project.find(), manifest)
-    if flags["jobs_dir"]:
-        heldout.refuse_inside(bundle.project, flags["jobs_dir"])
-    plan_or_execute(bundle.project, bundle.spec, bundle.source, bundle.choices, **flags)
+    if flags.jobs_dir:
+        heldout.refuse_inside(bundle.project, flags.jobs_dir)
+    plan_or_execute(bundle.project, bundle.spec, bundle.source, bundle.choices, flags, output)
 
 
 def _summary(manifest: heldout.Manifest) -> dict[str, object]:

@@ -7,12 +7,12 @@ import click
 
 from liftbench.agent.setup import single_wire
 from liftbench.cli.output import Output, reports
-from liftbench.cli.run import PATH, judge_options
+from liftbench.cli.run_flags import PATH, judge_options
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import parse
 from liftbench.project import Project
 from liftbench.records import JudgeRecord, Limits
-from liftbench.run.planning.spec import load_prices, price_of
+from liftbench.run.planning.spec import load_prices, price_of, refuse_unpriced
 from liftbench.words import counted
 
 
@@ -71,6 +71,5 @@ def _judge(named: str | None, earlier: list[JudgeRecord | None], prices: Path | 
     chosen = known.get(model) or JudgeRecord(model=model, wire=single_wire(model))
     if prices:
         chosen = chosen.model_copy(update={"price": price_of(model, load_prices(prices))})
-    if limits.run_usd and chosen.price is None:
-        raise InputError(f'a cap on money cannot bind, as the judge has no price; give [models."{model}"] in --prices')
+    refuse_unpriced(model, chosen.price, limits)
     return chosen

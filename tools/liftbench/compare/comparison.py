@@ -40,10 +40,10 @@ def compare(
     """Drift is not an error: it gives the verdict REFUSED."""
     triggers = cases.triggers(treatment)
     routed = {task.name: ROUTING_CASE for task in control.tasks + treatment.tasks if task.kind is TaskKind.ROUTING}
-    control, treatment = _apart_from(control, routed), _apart_from(treatment, routed)
-    excluded = _uncommon_tasks(control, treatment) if common_tasks else {}
+    excluded = _uncommon_tasks(_apart_from(control, routed), _apart_from(treatment, routed)) if common_tasks else {}
     control, treatment = _without(control, excluded), _without(treatment, excluded)
     found = audit(control, treatment, vary, waived=("snapshot_id", "declared.snapshot_id") if common_tasks else ())
+    control, treatment = _apart_from(control, routed), _apart_from(treatment, routed)
     head: dict[str, Any] = {
         "grade": min(control.grade, treatment.grade, key=list(Grade).index),
         "grade_reasons": tuple(dict.fromkeys(control.grade_reasons + treatment.grade_reasons)),

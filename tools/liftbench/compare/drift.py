@@ -8,7 +8,7 @@ from liftbench.compare.model import Drift, Intervention
 from liftbench.errors import InputError, suggestion
 from liftbench.evidence.model import Evidence, Fields, Trial, by_task
 from liftbench.evidence.setup import OVERLAYS, SERVERS, SKILLS, UNSET, members
-from liftbench.vocabulary import Role
+from liftbench.vocabulary import Role, TaskKind
 
 NONE = "(none)"
 
@@ -98,6 +98,15 @@ def audit(control: Evidence, treatment: Evidence, vary: Sequence[str], waived: C
     misplaced = _misplaced(removed, swapped, lacks_intervention=roles[1] is Role.TREATMENT and not intervention)
     undeclared = [*_undeclared(control, Role.CONTROL), *_undeclared(treatment, Role.TREATMENT)]
     return Audit(intervention, (*misplaced, *drift, *undeclared), swapped)
+
+
+def drift_within(arm: Evidence) -> list[Drift]:
+    """Of an arm that has no control: what differs among its own trials, and what they saw undeclared."""
+    groups = _groups(arm, arm.trials)
+    return [
+        *(each.drift for each in _compare([], groups, ())),
+        *_rooms(arm.model_copy(update={"trials": ()}), arm, Intervention()),
+    ]
 
 
 def _misplaced(removed: Collection[str], swapped: bool, *, lacks_intervention: bool) -> list[Drift]:
@@ -224,7 +233,9 @@ def _unshared_skills(arms: tuple[list[Group], list[Group]], leaked: Collection[s
 
 
 def _plans(control: Evidence, treatment: Evidence) -> Iterator[Drift]:
-    ours, theirs = (Counter(trial.task for trial in arm.trials) for arm in (control, treatment))
+    """A routing case runs only where there is something to route to."""
+    routed = {task.name for task in control.tasks + treatment.tasks if task.kind is TaskKind.ROUTING}
+    ours, theirs = (Counter(one.task for one in arm.trials if one.task not in routed) for arm in (control, treatment))
     if ours.keys() != theirs.keys() or not ours:
         yield Drift(
             field="tasks",

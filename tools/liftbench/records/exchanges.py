@@ -56,6 +56,7 @@ class ModelExchange(Timed):
     status: int
     refused: str | None = Field(None, description="Why the gateway did not forward the request.")
     usage: Usage | None = Field(None, description="Absent when the reply stated none.")
+    estimate: Usage | None = Field(None, description="What the caps were charged instead. It is never reported.")
     tools: tuple[str, ...] | None = Field(None, description="The tools offered; absent when as in the line before.")
     calls: tuple[ToolCall, ...] = ()
 

@@ -17,7 +17,7 @@ from liftbench.errors import InputError, LiftbenchError, suggestion
 from liftbench.files import Model, parse, read_text
 from liftbench.project import SETTINGS_FILE, Project
 from liftbench.run.planning.spec import check_specs
-from liftbench.runtime.mcp.servers import read_mcp_config
+from liftbench.runtime.mcp.config import read_mcp_config
 from liftbench.runtime.programs import lock_digest
 from liftbench.words import counted
 

@@ -62,6 +62,8 @@ class Seen:
     """What the gateway saw of a trial, and Harbor did not."""
 
     usage: Usage | None = None
+    charged: Usage = field(default_factory=Usage)
+    """What counts towards the caps, even where the usage is unknown."""
     limit: Limit | None = None
     fault: str | None = None
     fatal: bool = False
@@ -70,6 +72,11 @@ class Seen:
     """The run's cap, not the trial's own, ended it."""
     decision: tuple[str, ...] | None = None
     """What a routing trial had taken up when it was stopped."""
+
+    @classmethod
+    def of(cls, session: "Session", gateway: "Gateway") -> Self:
+        cut_short = bool(session.fault and gateway.budget.reached)
+        return cls(session.usage, session.charged, session.limit, session.fault, session.key_rejected, cut_short)
 
 
 class Machines(Protocol):
@@ -104,6 +111,8 @@ class Harness:
     async def __aenter__(self) -> Self:
         # Harbor's warnings are in each trial's log; without a handler Python would also print them.
         logging.getLogger("harbor").addHandler(logging.NullHandler())
+        # On a full disk it would print a traceback for each line of those logs.
+        logging.raiseExceptions = False
         self.wiring = Wiring(None, os.urandom(6).hex(), self.proxy, self.rebuild, self.keep_sandboxes)
         self._sandboxes = asyncio.Semaphore(self.concurrency)
         self._setups = asyncio.Semaphore(self.setup_concurrency or max(2, cores()))
@@ -174,9 +183,7 @@ class Harness:
                 gate=watcher.gate if watcher else None,
             ) as session:
                 result = await self._run(config, session, access.workspace)
-        cut_short = bool(session.fault and gateway.budget.reached)
-        decision = watcher.decision if watcher else None
-        return result, Seen(session.usage, session.limit, session.fault, session.key_rejected, cut_short, decision)
+        return result, replace(Seen.of(session, gateway), decision=watcher.decision if watcher else None)
 
     async def _run(self, config: TrialConfig, session: "Session | None", workspace: Files | None = None) -> TrialResult:
         async with AsyncExitStack() as setting_up:

@@ -10,10 +10,10 @@ from liftbench.datasets.task import Dataset, digest_sidecar
 from liftbench.errors import CheckFailed, InputError
 from liftbench.files import Model, digest_value, parse, read_json, write_atomic, write_model
 from liftbench.project import Project
-from liftbench.run.planning.plan import UNSET_MODEL, Choices, Plan
+from liftbench.run.planning.plan import Choices, Plan
 from liftbench.run.planning.skill import Skill
-from liftbench.run.planning.spec import Spec, load_spec, treatment_servers
-from liftbench.runtime.mcp.servers import read_mcp_config
+from liftbench.run.planning.spec import UNSET_MODEL, Spec, load_spec, treatment_servers
+from liftbench.runtime.mcp.config import read_mcp_config
 from liftbench.words import counted
 
 MANIFEST_FILE = "heldout.json"

@@ -9,7 +9,7 @@ from typing import Any
 import tomli_w
 
 from liftbench.datasets.cases.evals_json import read_evals
-from liftbench.datasets.cases.places import case_files, hooks_file, is_skill
+from liftbench.datasets.cases.places import case_files, hooks_file, is_skill, skill_name
 from liftbench.datasets.cases.written import Written, read_cases
 from liftbench.datasets.content import File, Files, read_folder
 from liftbench.errors import InputError
@@ -137,7 +137,7 @@ def compile_folder(root: Path) -> list[Compiled]:
 def compile_cases(cases: Iterable[Written], source: Path, root: Path) -> Iterator[Compiled]:
     """A case that asks about both routing and the result gives two tasks, as each is a trial of its own kind."""
     hooks = digest_file(hooks_file(root)) if hooks_file(root).is_file() else None
-    owner = root.name if is_skill(root) else None
+    owner = skill_name(root) if is_skill(root) else None
     for written in cases:
         if written.graded:
             yield Compiled(_graded(written, hooks), written, source, root)

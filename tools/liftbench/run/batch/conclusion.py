@@ -8,15 +8,18 @@ from pathlib import Path
 
 from liftbench.compare.cases import triggers
 from liftbench.compare.comparison import compare
+from liftbench.compare.drift import drift_within
 from liftbench.compare.model import Comparison, Triggers
-from liftbench.errors import LiftbenchError
+from liftbench.errors import LiftbenchError, as_failure
 from liftbench.evidence.job import normalize
+from liftbench.evidence.model import Evidence
 from liftbench.files import write_atomic, write_model
 from liftbench.records import TRIAL_RECORD, BatchSummary, ExperimentSummary
 from liftbench.report import terminal, wording
 from liftbench.report.formats import write_reports
 from liftbench.run.batch.folder import Batch
 from liftbench.run.planning.study import CONTROL, NOISE
+from liftbench.vocabulary import Verdict
 
 
 @dataclass(frozen=True)
@@ -38,25 +41,28 @@ def conclude(batch: Batch) -> list[Finding]:
             continue
         try:
             if len(experiment.jobs) < 2:
-                findings.append(_alone(batch, experiment, triggers(evidence(experiment.jobs[experiment.arm]))))
+                findings.append(_alone(batch, experiment, evidence(experiment.jobs[experiment.arm])))
                 continue
             comparison = compare(evidence(experiment.jobs[CONTROL]), evidence(experiment.jobs[experiment.arm]))
             findings.append(Finding(_written(batch.folder, experiment, comparison), comparison))
         except (LiftbenchError, OSError) as error:
-            findings.append(Finding(experiment.model_copy(update={"error": str(error)})))
+            findings.append(Finding(experiment.model_copy(update={"error": str(as_failure(error))})))
     return findings
 
 
-def _alone(batch: Batch, experiment: ExperimentSummary, found: Triggers | None) -> Finding:
+def _alone(batch: Batch, experiment: ExperimentSummary, arm: Evidence) -> Finding:
     """Routing cases need no control, so they have a report of their own."""
-    if found is None:
+    if (found := triggers(arm)) is None:
         return Finding(experiment)
+    if drift := drift_within(arm):
+        why = "; ".join(f"{each.field} is {each.treatment}: {each.note}" for each in drift)
+        return Finding(experiment.model_copy(update={"verdict": Verdict.REFUSED, "error": wording.plain(why)}))
     from liftbench.report.html import render_triggers
 
     report = f"{experiment.id}.report.html"
     write_model(batch.folder / f"{experiment.id}.triggers.json", found)
     write_atomic(batch.folder / report, render_triggers(found, experiment.id))
-    return Finding(experiment.model_copy(update={"report": report}), triggers=found)
+    return Finding(experiment.model_copy(update={"report": report, "verdict": None, "error": None}), triggers=found)
 
 
 def _written(folder: Path, experiment: ExperimentSummary, comparison: Comparison) -> ExperimentSummary:
@@ -73,7 +79,8 @@ def describe(batch: Batch, findings: Sequence[Finding]) -> Iterator[str]:
     """What the operator reads at the end: each comparison, where its files are, and a table of several."""
     for finding in findings:
         experiment, comparison = finding.experiment, finding.comparison
-        yield f"experiment done  {experiment.id} {experiment.verdict or experiment.error or 'not compared'}"
+        ending = " ".join(filter(None, (experiment.verdict, experiment.error))) or "not compared"
+        yield f"experiment done  {experiment.id} {ending}"
         if comparison:
             yield f"\n{terminal.render(comparison)}\n"
             yield from _against_noise(finding, findings)

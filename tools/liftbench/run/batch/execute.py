@@ -1,8 +1,9 @@
 """A real run, whole: whatever stops it, it leaves a transcript, a summary and a report of what finished."""
 
 import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,12 @@ from liftbench.records import TRANSCRIPT
 from liftbench.run.batch.conclusion import Finding, conclude, describe, export_jsonl
 from liftbench.run.batch.experiment import Execution, Experiments
 from liftbench.run.batch.folder import Batch
-from liftbench.run.batch.interrupts import run_interruptibly
+from liftbench.run.batch.interrupts import Interrupts
 from liftbench.run.batch.transcript import Transcript
 from liftbench.run.planning.preview import preview, render
 from liftbench.run.planning.study import NOISE
 from liftbench.vocabulary import Verdict
+from liftbench.words import counted
 
 if TYPE_CHECKING:
     from liftbench.history.client import Uploader
@@ -32,64 +34,86 @@ class Afterwards:
     uploader: "Uploader | None" = None
 
 
+@dataclass
+class _Failures:
+    """What has gone wrong so far. None of it keeps a later step from being tried."""
+
+    transcript: Transcript
+    found: list[LiftbenchError] = field(default_factory=list)
+
+    @property
+    def first(self) -> str | None:
+        return str(self.found[0]) if self.found else None
+
+    def add(self, failure: LiftbenchError) -> None:
+        if str(failure) not in map(str, self.found):
+            self.transcript.say(f"{'run stopped' if isinstance(failure, Interrupted) else 'run failed'}  {failure}")
+        self.found.append(failure)
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            self.add(as_failure(error))
+            if not isinstance(error, LiftbenchError | KeyboardInterrupt):
+                self.transcript.record("".join(traceback.format_exception(error)))
+
+
 def execute(batch: Batch, execution: Execution, afterwards: Afterwards, show: Callable[[str], None]) -> int:
     """Run the batch and return the exit code. Misuse raises instead, before anything is written."""
     experiments = Experiments(batch, execution)
     experiments.refuse_misuse()
     with batch.held():
         transcript = Transcript(batch.folder / TRANSCRIPT, batch.plan.project.results_dir, show)
-        failures: list[LiftbenchError] = []
-
-        def attempt(step: Callable[[], object]) -> None:
-            try:
-                step()
-            except (Exception, KeyboardInterrupt) as error:
-                failures.append(failure := as_failure(error))
-                transcript.say(f"{'run stopped' if isinstance(failure, Interrupted) else 'run failed'}  {failure}")
-                if not isinstance(error, LiftbenchError | KeyboardInterrupt):
-                    transcript.record("".join(traceback.format_exception(error)))
-
-        transcript.say(f"{render(preview(batch.plan))}\n\nrun start  {batch.id}")
-        batch.begin(experiments.facts.git)
-        attempt(lambda: run_interruptibly(experiments.run(transcript)))
-        if reached := experiments.allowance.reached:
-            transcript.say(f"run stopped  at {reached}")
-        reason = str(failures[0]) if failures else reached and f"it reached {reached}"
-        attempt(lambda: experiments.close_jobs(reason))
-        findings: list[Finding] = []
-        attempt(lambda: findings.extend(conclude(batch)))
-        for line in describe(batch, findings) if experiments.finished else ():
-            transcript.say(line)
-
-        failures += _shortfalls(experiments, findings, transcript.say)
-        failed = any(not isinstance(failure, Interrupted) for failure in failures)
-        status = "failed" if failed else "stopped" if reason else "done"
-        summaries = tuple(finding.experiment for finding in findings) or batch.summary.experiments
-        attempt(lambda: batch.end(status, str(failures[0]) if failures else reason, summaries))
-        unrun = "; --resume runs what is missing" * bool(status != "done" and experiments.finished)
-        transcript.say(
-            f"run done  {batch.id} {status}, {len(experiments.finished)} of {batch.plan.trials} trials{unrun}"
-        )
-        failures += _gate(afterwards, findings, failures, transcript.say)
-        if jsonl := afterwards.jsonl:
-            attempt(lambda: export_jsonl(jsonl, batch.summary))
-        if uploader := afterwards.uploader:
-            attempt(lambda: transcript.say(f"uploaded  {uploader.upload(batch.folder)}"))
+        failures = _Failures(transcript)
+        with Interrupts() as interrupts:
+            transcript.say(f"{render(preview(batch.plan))}\n\nrun start  {batch.id}")
+            batch.begin(experiments.facts.git)
+            with failures.noted():
+                interrupts.run(experiments.run(transcript))
+            findings = _wind_up(experiments, failures, transcript.say)
+            failures.found += _gate(afterwards, findings, failures.found, transcript.say)
+            if afterwards.jsonl:
+                with failures.noted():
+                    export_jsonl(afterwards.jsonl, batch.summary)
+        if afterwards.uploader:
+            with failures.noted():
+                transcript.say(f"uploaded  {afterwards.uploader.upload(batch.folder)}")
         transcript.say(str(transcript.path))
-    return max((failure.exit_code for failure in failures), default=0)
+    return max((failure.exit_code for failure in failures.found), default=0)
 
 
-def _shortfalls(experiments: Experiments, findings: list[Finding], say: Callable[[str], None]) -> list[LiftbenchError]:
-    found: list[LiftbenchError] = []
-    if crashed := sum(attempt.score is None for attempt in experiments.finished.values()):
-        found.append(InfrastructureError(f"{crashed} trial{'s' * (crashed > 1)} ended with no result"))
-        say(f"run failed  {found[0]}")
-    for finding in findings:
-        if finding.experiment.error:
-            found.append(InfrastructureError(finding.experiment.error))
-        elif finding.experiment.verdict is Verdict.REFUSED:
-            found.append(Refused(f"the comparison of {finding.experiment.id} was refused"))
-    return found
+def _wind_up(experiments: Experiments, failures: _Failures, say: Callable[[str], None]) -> list[Finding]:
+    """Close the jobs, compare and report what they hold, and record how the batch ended."""
+    batch, finished = experiments.batch, experiments.finished
+    if reached := experiments.allowance.reached:
+        say(f"run stopped  at {reached}")
+    stop = failures.first or (reached and f"it reached {reached}")
+    with failures.noted():
+        experiments.close_jobs(stop)
+    findings: list[Finding] = []
+    with failures.noted():
+        findings = conclude(batch)
+    for line in describe(batch, findings) if finished else ():
+        say(line)
+
+    if crashed := sum(attempt.score is None for attempt in finished.values()):
+        failures.add(InfrastructureError(f"{counted(crashed, 'trial')} ended with no result"))
+    for experiment in (finding.experiment for finding in findings):
+        if experiment.verdict is Verdict.REFUSED:
+            failures.found.append(Refused(f"the comparison of {experiment.id} was refused"))
+        elif experiment.error:
+            failures.found.append(InfrastructureError(experiment.error))
+    failed = any(not isinstance(failure, Interrupted) for failure in failures.found)
+    status = "failed" if failed else "stopped" if stop else "done"
+    with failures.noted():
+        summaries = tuple(finding.experiment for finding in findings) or batch.summary.experiments
+        batch.end(status, failures.first or stop, summaries)
+    missing = crashed or (stop and 0 < len(finished) < batch.plan.trials)
+    advice = "; --resume runs what is missing" if missing else ""
+    say(f"run done  {batch.id} {status}, {len(finished)} of {batch.plan.trials} trials{advice}")
+    return findings
 
 
 def _gate(

@@ -2,36 +2,30 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from harbor.models.job.config import JobConfig
-
-from liftbench.agent.setup import LOCAL_MODEL, prepare
-from liftbench.errors import InfrastructureError, InputError
-from liftbench.files import write_model
-from liftbench.records import JOB_RECORD, READINESS, JobRecord, Usage
-from liftbench.records.runtime_snapshot import JOB_SNAPSHOT, bind_snapshot, check_snapshot, read_snapshot
-from liftbench.run.batch import preflight, resume
+from liftbench.agent.setup import LOCAL_MODEL
+from liftbench.errors import InfrastructureError
+from liftbench.records import READINESS, Usage
+from liftbench.run.batch import preflight
 from liftbench.run.batch.allowance import Allowance
+from liftbench.run.batch.arm_jobs import ArmJobs
 from liftbench.run.batch.facts import Facts
 from liftbench.run.batch.folder import Batch
+from liftbench.run.batch.preparation import Preparation
 from liftbench.run.batch.progress import Progress
 from liftbench.run.batch.schedule import Attempt, Design, Scheduler, Slot
 from liftbench.run.batch.transcript import Transcript
-from liftbench.run.batch.trials import JobTrials, earlier_spending, model_access
+from liftbench.run.batch.trials import JobTrials, earlier_spending
 from liftbench.run.cases.judge import Judge
 from liftbench.run.cases.trials import CaseTrials
 from liftbench.run.concurrency import cores, resolve_concurrency
-from liftbench.run.harness import Harness, Machines, ModelAccess
-from liftbench.run.jobs import JobFolder
-from liftbench.run.oracle import prove_unproved
+from liftbench.run.harness import Harness, Machines
 from liftbench.run.planning.plan import Plan
-from liftbench.run.planning.study import TREATMENT, Arm, Study
-from liftbench.runtime.images.identity import resolve_sidecar
+from liftbench.run.planning.study import Study
 from liftbench.vocabulary import Role
 
 
@@ -53,35 +47,19 @@ class Experiments:
         self.facts = Facts(batch.plan, batch.id)
         self.allowance = Allowance(batch.plan.spec.limits)
         self.finished: dict[Slot, Attempt] = {}
-        self._jobs: dict[tuple[str, str], JobFolder] = {}
-        self._records: dict[tuple[str, str], JobRecord] = {}
-        self._settled: dict[tuple[str, str], str] = {}
+        self._jobs = ArmJobs(batch, self.facts, execution.runtime_snapshot)
         self._ran_to_end = False
-
-    @property
-    def _arms(self) -> list[tuple[Study, Arm]]:
-        return [(study, arm) for study in self.plan.studies for arm in study.arms]
-
-    @property
-    def _models(self) -> list[ModelAccess]:
-        return list(dict.fromkeys(filter(None, map(model_access, self.plan.studies))))
 
     def refuse_misuse(self) -> None:
         """Raise for whatever the operator must correct before the batch is worth a folder."""
         preflight.refuse_unusable(self.plan)
-        if self.batch.folder.exists():
-            resume.check_experiments(self.batch)
-            self._prepare_agents()
-            self._declare(concurrency=1)
-        if (path := self.execution.runtime_snapshot) and len(self.plan.studies) > 1:
-            raise InputError(f"{path}: describes one model on one dataset; leave it out, as each job gets its own")
-        if path and path.exists():
-            check_snapshot(path, self.facts.record(self.plan.studies[0], self._snapshot_arm(path)))
+        self._jobs.refuse_mismatch()
 
     async def run(self, transcript: Transcript) -> None:
         plan, limits = self.plan, self.plan.spec.limits
         if problems := preflight.problems(plan):
             raise InfrastructureError("\n".join(problems))
+        self.facts.prepare_agents()
         harness = Harness(
             plan.project,
             plan.provider,
@@ -96,108 +74,24 @@ class Experiments:
             spent=self._charge_earlier() if limits.run_tokens or limits.run_usd else Usage(),
         )
         async with harness, AsyncExitStack() as stack:
-            machines = await self._prepare(harness, stack, transcript.say)
-            for model in self._models:
-                await machines.probe(model)
-                transcript.say(f"preflight  model {model.name} answers")
-            judge = Judge(plan.judge, harness) if plan.judge else None
-            if judge and (machines is not harness or judge.access not in self._models):
-                await harness.probe(judge.access)
-                transcript.say(f"preflight  judge {judge.access.name} answers")
-            await self._open_jobs(machines.concurrency)
+            preparation = Preparation(self.facts, harness, stack, self.batch.folder / READINESS, transcript.say)
+            machines, judge = await preparation.run()
+            await self._jobs.open(machines.concurrency)
             await self._run_trials(machines, judge, transcript)
 
     def close_jobs(self, reason: str | None) -> None:
-        """Leave each job as its last finished trial left it, saying why if it has fewer than were planned."""
-        for study, arm in self._arms:
-            if (job := self._jobs.get((study.id, arm.id))) is None:
-                continue
-            ran = sum((slot.study, slot.arm) == (study.id, arm.id) for slot in self.finished)
-            why = self._settled.get((study.id, arm.id)) or reason or "every treatment had its verdict"
-            stopped = None if ran == study.trials_in(arm) else why
-            write_model(job.path / JOB_RECORD, self._records[study.id, arm.id].model_copy(update={"stopped": stopped}))
-            job.finish(complete=self._ran_to_end)
+        self._jobs.close(self.finished, reason, complete=self._ran_to_end)
 
     def _charge_earlier(self) -> Usage:
-        attempts = [usage for study, arm in self._arms for usage in earlier_spending(self.batch.job_path(study, arm))]
+        attempts = [usage for job in self.plan.jobs for usage in earlier_spending(self.batch.job_path(*job))]
         for usage in attempts:
             self.allowance.charge(usage)
         return sum(attempts, Usage())
 
-    def _prepare_agents(self) -> None:
-        studies = self.plan.studies
-        self.facts.agents = self.facts.agents or {each.id: prepare(each.agent, self.plan.variables) for each in studies}
-
-    async def _prepare(self, harness: Harness, stack: AsyncExitStack, say: Callable[[str], None]) -> Machines:
-        """Prove the tasks, and start the servers and the embedded model, side by side. Nothing here costs money."""
-        facts, plan = self.facts, self.plan
-        self._prepare_agents()
-        tasks = list({task.id: task for study in plan.studies for task in study.tasks}.values())
-        async with asyncio.TaskGroup() as steps:
-            proof = steps.create_task(prove_unproved(harness, tasks, say, held_out=plan.held_out is not None))
-            if plan.held_out:
-                await proof  # A readiness sandbox that failed to build would quote its task.
-            machines = steps.create_task(self._ready_machines(harness, stack, say))
-            for model in self._models if plan.spec.run.cluster is None else ():
-                steps.create_task(harness.endpoint(model))
-        facts.unproved = frozenset(proof.result())
-        checked = {
-            "task checks": True,
-            "oracle": all(task.has_solution for task in tasks),
-            "mcp preflight": bool(plan.servers),
-        }
-        facts.validations = tuple(name for name, ran in checked.items() if ran)
-        return machines.result()
-
-    async def _ready_machines(self, harness: Harness, stack: AsyncExitStack, say: Callable[[str], None]) -> Machines:
-        plan = self.plan
-        for server in plan.servers:
-            if server.sidecar:
-                name = urlsplit(server.url or "").hostname or ""
-                say(f"preflight  starting the sidecar {name}")
-                resolved = await resolve_sidecar(plan.project, name, plan.provider, plan.image_override)
-                self.facts.images[server.name], harness.sources[name] = resolved
-        machines: Machines = harness
-        if address := plan.spec.run.cluster:
-            from liftbench.run.cluster.driver import Cluster
-            from liftbench.run.cluster.node import Orders
-
-            machines = await stack.enter_async_context(Cluster(address, Orders.of(self.facts, harness), harness, say))
-        self.facts.readiness = await preflight.check_servers(plan, machines, self.batch.folder / READINESS)
-        for name, seen in self.facts.readiness.items():
-            say(f"preflight  server {name} {seen.status}, {len(seen.tools)} tools")
-        return machines
-
-    def _declare(self, concurrency: int) -> dict[tuple[str, str], JobConfig]:
-        """Make each job's record and config, and refuse any that is not what its folder already holds."""
-        configs = {}
-        for study, arm in self._arms:
-            key, folder = (study.id, arm.id), self.batch.job_path(study, arm)
-            configs[key] = self.facts.job_config(study, arm, folder, concurrency)
-            self._records[key] = resume.continued(folder, self.facts.record(study, arm), configs[key])
-        return configs
-
-    async def _open_jobs(self, concurrency: int) -> None:
-        configs = self._declare(concurrency)
-        if path := self.execution.runtime_snapshot:
-            bind_snapshot(path, self._records[self.plan.studies[0].id, self._snapshot_arm(path).id])
-        for key, config in configs.items():
-            folder = config.jobs_dir / config.job_name
-            write_model(folder / JOB_RECORD, self._records[key])
-            bind_snapshot(folder / JOB_SNAPSHOT, self._records[key])
-            self._jobs[key] = await JobFolder.create(config)
-
-    def _snapshot_arm(self, path: Path) -> Arm:
-        """One file describes one arm: the one that it names, else the treatment, else the only one."""
-        stated = read_snapshot(path)["condition"].get("id") if path.exists() else None
-        arms = {arm.id: arm for arm in self.plan.studies[0].arms}
-        return next((arms[name] for name in (str(stated), TREATMENT) if name in arms), [*arms.values()][-1])
-
     async def _run_trials(self, machines: Machines, judge: Judge | None, transcript: Transcript) -> None:
         plan = self.plan
-        trials = JobTrials(
-            plan, self._jobs, machines, CaseTrials(machines, judge, plan.spec.run.hook_seconds, transcript.say)
-        )
+        cases = CaseTrials(machines, judge, plan.spec.run.hook_seconds, transcript.say)
+        trials = JobTrials(plan, self._jobs.folders, machines, cases)
         self.finished.update(trials.earlier())
         progress = Progress(plan, transcript, self.finished)
         if self.finished:
@@ -206,7 +100,7 @@ class Experiments:
             transcript.say(f"experiment start  {experiment.id}")
 
         def settled(design: Design, arm: str, reason: str) -> None:
-            self._settled[design.study, arm] = reason
+            self._jobs.stopped_early[design.study, arm] = reason
             transcript.say(f"early stop  {design.study}.{arm} {reason}")
 
         scheduler = Scheduler(

@@ -12,7 +12,7 @@ from harbor.models.task.config import MCPServerConfig
 from harbor.models.trial.config import TaskConfig
 
 from liftbench import __version__
-from liftbench.agent.setup import LOCAL_MODEL, PreparedAgent, wire
+from liftbench.agent.setup import LOCAL_MODEL, PreparedAgent, prepare, wire
 from liftbench.datasets.snapshot import snapshot_id
 from liftbench.records import Condition, GitState, ImageIdentity, JobRecord, Readiness, ServerRecord, SkillRecord
 from liftbench.run.planning.plan import Plan
@@ -41,6 +41,10 @@ class Facts:
         plan = self.plan
         datasets = {study.dataset for study in plan.studies}
         return {each.name: plan.held_out or snapshot_id(plan.project, each) for each in datasets}
+
+    def prepare_agents(self) -> None:
+        plan = self.plan
+        self.agents = self.agents or {study.id: prepare(study.agent, plan.variables) for study in plan.studies}
 
     def record(self, study: Study, arm: Arm) -> JobRecord:
         plan, run = self.plan, self.plan.spec.run

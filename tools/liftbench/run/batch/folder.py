@@ -13,7 +13,7 @@ from liftbench.errors import InputError, suggestion
 from liftbench.files import parse, read_json, write_model
 from liftbench.records import BATCH_SUMMARY, BATCHES, BatchSummary, ExperimentSummary, GitState
 from liftbench.run.planning.plan import Plan
-from liftbench.run.planning.study import Arm, Study
+from liftbench.run.planning.study import ARMS, Arm, Study
 
 LATEST = "latest"
 
@@ -58,19 +58,36 @@ class Batch:
         return cls(plan, results / BATCHES / name, summary)
 
     @classmethod
-    def reopen(cls, plan: Plan, name: str) -> Self:
-        """The batch of that id, or the latest that this spec began."""
+    def reopen(cls, plan: Plan, name: str, job_name: str | None, jobs_dir: Path | None) -> Self:
+        """The batch of that id, or the latest that this spec began. Its jobs must be where the flags say."""
         root = plan.project.results_dir / BATCHES
         files = {file.parent.name: file for file in root.glob(f"*/{BATCH_SUMMARY}")}
         if name != LATEST and Path(name).name not in files:
             raise InputError(f"{root}: no batch {name!r}{suggestion(name, files) or '; give a folder of these'}")
         wanted = files.values() if name == LATEST else [files[Path(name).name]]
-        summaries = [parse(BatchSummary, read_json(file), file) for file in wanted]
-        own = [summary for summary in summaries if name != LATEST or summary.spec == plan.spec_name]
+        batches = [cls(plan, file.parent, parse(BatchSummary, read_json(file), file)) for file in wanted]
+        own = [batch for batch in batches if name != LATEST or batch.summary.spec == plan.spec_name]
         if not own:
             raise InputError(f"{root}: no batch of this spec to resume; run it without --resume")
-        summary = max(own, key=lambda each: each.started_at)
-        return cls(plan, root / summary.id, summary)
+        if not (own := [batch for batch in own if batch._is_placed(job_name, jobs_dir)]):
+            raise InputError(f"{root}: no batch to resume has that --job-name and --jobs-dir; correct or drop them")
+        return max(own, key=Batch._claim)
+
+    @property
+    def _job_paths(self) -> list[Path]:
+        return [self.located(job) for experiment in self.summary.experiments for job in experiment.jobs.values()]
+
+    def _is_placed(self, job_name: str | None, jobs_dir: Path | None) -> bool:
+        job = self._job_paths[0]
+        suffixes = ("", *(f"-{arm}" for arm in ARMS), *(f"-{study.id}-{arm.id}" for study, arm in self.plan.jobs))
+        named = job_name is None or job.name in (job_name + suffix for suffix in suffixes)
+        return named and (jobs_dir is None or job.parent.resolve() == jobs_dir.resolve())
+
+    def _claim(self) -> tuple[bool, bool, str]:
+        """Neither another arm's run, nor one that ended before it had jobs, hides a batch that was paid for."""
+        arms = {arm for experiment in self.summary.experiments for arm in experiment.jobs}
+        same_arms = arms == {arm.id for arm in self.plan.arms}
+        return same_arms, any(map(Path.exists, self._job_paths)), self.summary.started_at
 
     @property
     def id(self) -> str:

@@ -9,8 +9,8 @@ from liftbench.files import write_model
 from liftbench.records import ArmReadiness, Readiness, ReadinessRecord
 from liftbench.run.cluster.refusals import refuse_unshippable
 from liftbench.run.harness import Machines
-from liftbench.run.planning.plan import UNSET_MODEL, Plan
-from liftbench.run.planning.spec import Treatment
+from liftbench.run.planning.plan import Plan
+from liftbench.run.planning.spec import UNSET_MODEL, Treatment
 from liftbench.run.planning.study import Arm
 from liftbench.runtime.credentials import model_endpoint
 from liftbench.runtime.network.destinations import Proxy
@@ -23,16 +23,14 @@ _PROXY_VARIABLES = ("HTTPS_PROXY", "ALL_PROXY", "HTTP_PROXY")
 def refuse_unusable(plan: Plan) -> None:
     """Raise for choices that no machine could run."""
     limits = plan.spec.limits
-    money = limits.trial_usd or limits.run_usd
+    capped = limits.trial_usd or limits.run_usd or limits.trial_tokens or limits.run_tokens
     for study in plan.studies:
         agent = study.agent
         if agent.model == UNSET_MODEL:
             variable = plan.spec.treatment.variable("MODEL")
             raise InputError(f"{variable} must be exported, or --model given; `local` is the embedded model")
-        if setup.wire(agent.name, agent.model) is None and (money or limits.trial_tokens or limits.run_tokens):
+        if capped and setup.wire(agent.name, agent.model) is None:
             raise InputError(f"a cap cannot bind, as the agent {agent.name} does not use the gateway; remove the cap")
-        if money and study.price and not (study.price.input or study.price.output):
-            raise InputError(f"a cap on money cannot bind, as {agent.model} is priced at zero; cap tokens instead")
     operator_proxy(plan.spec.treatment, plan.variables)
     if plan.spec.run.cluster:
         refuse_unshippable(plan)

@@ -35,11 +35,10 @@ class Progress:
 
         label, note = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[note]}")
         display = Display(label, BarColumn(), MofNCompleteColumn(), note, TimeElapsedColumn(), refresh_per_second=4)
-        for study in self._plan.studies:
-            for arm in study.arms:
-                name = f"{study.id} {arm.id}" if len(self._plan.studies) > 1 else arm.id
-                self._bars[study.id, arm.id] = display.add_task(name, total=study.trials_in(arm), note="")
-                self._draw(display, study.id, arm.id)
+        for study, arm in self._plan.jobs:
+            name = f"{study.id} {arm.id}" if len(self._plan.studies) > 1 else arm.id
+            self._bars[study.id, arm.id] = display.add_task(name, total=study.trials_in(arm), note="")
+            self._draw(display, study.id, arm.id)
         show, self._transcript.show = self._transcript.show, lambda text: display.console.out(text, highlight=False)
         self._display = display
         try:
@@ -52,8 +51,8 @@ class Progress:
         # A held-out task's name, and what went wrong inside it, are its content.
         task, cause = ("(held out)", "see its trial") if self._plan.held_out else (slot.task, attempt.cause)
         where = f"{slot.study} {slot.arm} {plain(task)} r{slot.repetition}"
-        if again:
-            self._transcript.say(f"trial retry  {where}: {plain(cause or '')}")
+        if again or attempt.cut_short:
+            self._transcript.say(f"{'trial retry' if again else 'trial cut off'}  {where}: {plain(cause or '')}")
             return
         self._done += 1
         self._scores[slot.study, slot.arm].append(attempt.score)

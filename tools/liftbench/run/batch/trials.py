@@ -46,7 +46,7 @@ class JobTrials:
     def __post_init__(self) -> None:
         self._models = {study.id: model_access(study) for study in self.plan.studies}
         self._studies = {study.id: study for study in self.plan.studies}
-        self._arms = {(study.id, arm.id): arm for study in self.plan.studies for arm in study.arms}
+        self._arms = {(study.id, arm.id): arm for study, arm in self.plan.jobs}
         self._cases = {(study.id, task.name): task.compiled for study in self.plan.studies for task in study.tasks}
         self._checkers = {
             (study.id, task.name): study.dataset.checker
@@ -61,7 +61,7 @@ class JobTrials:
     async def run(self, slot: Slot, attempt: int) -> None:
         folder, started = self.path(slot), time.monotonic()
         arm, case = self._arms[slot.study, slot.arm], self._cases[slot.study, slot.task]
-        if case and folder.exists() and (read_trial(folder).fault or "").startswith(NOT_GRADED):
+        if case and folder.exists() and _lacks_only_its_grade(folder):
             # The agent's work is paid for and whole, so only its grade is tried again.
             self._ended[slot] = Seen(), 0.0
             return
@@ -76,7 +76,7 @@ class JobTrials:
             else:
                 _, seen = await self.machines.run_trial(config, access)
         except Exception as error:
-            seen = Seen(fault=f"it could not run: {error}" if str(error) else f"it could not run: {error!r}")
+            seen = Seen(fault=f"it could not run: {str(error) or repr(error)}")
         # On a full disk a lost submission looks like one that was never written, so such a trial is left unfinished.
         _need_room(folder.parent)
         record = TrialRecord(
@@ -90,19 +90,18 @@ class JobTrials:
             decision=seen.decision,
         )
         write_model(folder / TRIAL_RECORD, record)
-        if seen.fatal:
-            raise InfrastructureError(f"{seen.fault}; the run stopped, and --resume continues it")
+        _stop_if_fatal(seen)
         self._ended[slot] = seen, time.monotonic() - started
 
     async def score(self, slot: Slot) -> Attempt:
         seen, seconds = self._ended.pop(slot)
-        usage = seen.usage
+        judged = Seen()
         if case := self._cases[slot.study, slot.task]:
-            usage = await self.cases.grade(case, self.path(slot), self._studies[slot.study].agent.model) + (
-                usage or Usage()
-            )
+            judged = await self.cases.grade(case, self.path(slot), self._studies[slot.study].agent.model)
+            _stop_if_fatal(judged)
         trial = read_trial(self.path(slot), self.plan.spec.run.metric)
-        return Attempt(trial.score, trial.cause, trial.fault is not None, seconds, usage, seen.cut_short)
+        charged, cut_short = seen.charged + judged.charged, seen.cut_short or judged.cut_short
+        return Attempt(trial.score, trial.cause, trial.fault is not None, seconds, charged, cut_short)
 
     def earlier(self) -> dict[Slot, Attempt]:
         """The results that the folders already hold. What has none is kept aside, to be run again."""
@@ -127,27 +126,36 @@ class JobTrials:
             if any(finished[slot].cut_short for slot in block):
                 for slot in block:
                     folder = self.path(slot)
-                    if finished.pop(slot).cut_short:
+                    if finished.pop(slot).cut_short and not _lacks_only_its_grade(folder):
                         _set_aside(folder, UNFINISHED)
                     else:
                         (folder.parent / UNPAIRED).mkdir(exist_ok=True)
                         folder.rename(folder.parent / UNPAIRED / folder.name)
 
     def _slots(self) -> Iterator[Slot]:
-        for study in self.plan.studies:
-            for arm in study.arms:
-                for task in study.tasks_in(arm):
-                    yield from (Slot(study.id, arm.id, task.name, n + 1) for n in range(study.repetitions))
+        for study, arm in self.plan.jobs:
+            for task in study.tasks_in(arm):
+                yield from (Slot(study.id, arm.id, task.name, n + 1) for n in range(study.repetitions))
 
 
 def earlier_spending(job: Path) -> Iterator[Usage]:
     """What each attempt in a job's folder used, finished or not, and what its judge did."""
     for record in (*job.glob(f"*/{GATEWAY_RECORD}"), *job.glob(f".*/*/{GATEWAY_RECORD}")):
         exchanges = read_exchanges(record)[1] if record.stat().st_size else []
-        yield sum((each.usage for each in exchanges if isinstance(each, ModelExchange) and each.usage), Usage())
+        replies = (each.usage or each.estimate for each in exchanges if isinstance(each, ModelExchange))
+        yield sum(filter(None, replies), Usage())
     for record in (*job.glob(f"*/{GRADING_RECORD}"), *job.glob(f".*/*/{GRADING_RECORD}")):
         if grading := read_grading(record.parents[1]):
             yield grading.spent
+
+
+def _lacks_only_its_grade(trial: Path) -> bool:
+    return (read_trial(trial).fault or "").startswith(NOT_GRADED)
+
+
+def _stop_if_fatal(seen: Seen) -> None:
+    if seen.fatal:
+        raise InfrastructureError(f"{seen.fault}; the run stopped, and --resume continues it")
 
 
 def _set_aside(trial: Path, place: str) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from liftbench.errors import LiftbenchError
@@ -27,6 +28,7 @@ from liftbench.run.cases import exhibits
 from liftbench.run.cases.checks import outcome_checks, process_checks, read_answer_key
 from liftbench.run.cases.judge import Judge
 from liftbench.run.cases.triggers import grade_routing
+from liftbench.run.harness import Seen
 from liftbench.vocabulary import Aspect, TaskKind
 
 type Scorers = Callable[[Case, Path, str], Awaitable[Sequence[Check]]]
@@ -44,9 +46,9 @@ def read_grading(folder: Path) -> Grading | None:
     return parse(Grading, read_json(path), path) if path.exists() else None
 
 
-async def grade_trial(folder: Path, model: str, judge: Judge | None, scorers: Scorers) -> tuple[Grading, Usage]:
-    """The grade, and what it cost this time. `model` is the agent's. Nothing is written."""
-    record, earlier, bill = read_case(folder), read_grading(folder), list[Usage]()
+async def grade_trial(folder: Path, model: str, judge: Judge | None, scorers: Scorers) -> tuple[Grading, Seen]:
+    """The grade, and what the gateway saw of the judge this time. `model` is the agent's. Nothing is written."""
+    record, earlier, calls = read_case(folder), read_grading(folder), list[Seen]()
     trial = observe_trial(folder, JobContext(graded=False)).trial("reward")
     if trial.fault:
         grading = Grading(unknown=trial.fault)
@@ -54,10 +56,12 @@ async def grade_trial(folder: Path, model: str, judge: Judge | None, scorers: Sc
         decision = parse(TrialRecord, read_json(folder / TRIAL_RECORD), folder / TRIAL_RECORD).decision
         grading = grade_routing(record, trial, decision)
     else:
-        grading = await _grade_work(folder, record, trial, model, judge, scorers, bill)
-    cost = sum(bill, Usage())
+        grading = await _grade_work(folder, record, trial, model, judge, scorers, calls)
+    cost = sum((call.charged for call in calls), Usage())
     identity = (judge.identity if judge else NO_JUDGE) if record.case.rubric else None
-    return grading.model_copy(update={"judge": identity, "spent": cost + earlier.spent if earlier else cost}), cost
+    grading = grading.model_copy(update={"judge": identity, "spent": cost + earlier.spent if earlier else cost})
+    # A call that fails is the last.
+    return grading, replace(calls[-1] if calls else Seen(), charged=cost)
 
 
 def keep(folder: Path, grading: Grading) -> None:
@@ -65,7 +69,7 @@ def keep(folder: Path, grading: Grading) -> None:
 
 
 async def _grade_work(
-    folder: Path, record: CaseRecord, trial: Trial, model: str, judge: Judge | None, scorers: Scorers, bill: list[Usage]
+    folder: Path, record: CaseRecord, trial: Trial, model: str, judge: Judge | None, scorers: Scorers, calls: list[Seen]
 ) -> Grading:
     case, sources = record.case, Sources(folder)
     trace = read_trace(sources, ["agent"])
@@ -87,7 +91,7 @@ async def _grade_work(
         step = "the judge"
         if judge and case.rubric and not trial.failure:
             for aspect, shown in (await asyncio.to_thread(_exhibits, folder, record, model)).items():
-                grades[aspect] = await judge.grade(case.criteria(aspect), case.threshold, shown, bill)
+                grades[aspect] = await judge.grade(case.criteria(aspect), case.threshold, shown, calls)
     except LiftbenchError as error:
         unknown = f"{NOT_GRADED}: {step} failed: {error}"
 

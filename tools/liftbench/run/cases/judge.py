@@ -14,11 +14,11 @@ from liftbench.agent.single_call import Question, ask, request
 from liftbench.errors import InfrastructureError
 from liftbench.evidence.redaction import excerpt
 from liftbench.files import digest_bytes, digest_value, write_atomic
-from liftbench.records import JudgeRecord, Usage
+from liftbench.records import JudgeRecord
 from liftbench.records.case import Criterion
 from liftbench.records.grading import ModelGrade, Ruling
 from liftbench.run.cases.exhibits import Exhibit, labelled
-from liftbench.run.harness import Harness, ModelAccess
+from liftbench.run.harness import Harness, ModelAccess, Seen
 
 GRADES = ".grades"
 SECONDS = 300
@@ -83,9 +83,9 @@ class Judge:
         return ModelAccess(self.record.model, self.record.wire, self.record.price)
 
     async def grade(
-        self, criteria: Sequence[Criterion], threshold: float, exhibits: Sequence[Exhibit], bill: list[Usage]
+        self, criteria: Sequence[Criterion], threshold: float, exhibits: Sequence[Exhibit], calls: list[Seen]
     ) -> ModelGrade:
-        """Adds what it spends to `bill`, even when it raises because the judge failed."""
+        """Adds what the gateway saw of its call to `calls`, even when it raises because the judge failed."""
         questions = labelled("questions", [_question(criterion) for criterion in criteria])
         question = Question(INSTRUCTIONS, [*exhibits, questions, "Answer every question, in order."], _SCHEMA)
         endpoint = await self.harness.endpoint(self.access)
@@ -94,7 +94,7 @@ class Judge:
         async with self._asking[key]:
             answers = _parsed(kept.read_bytes(), len(criteria)) if kept.exists() else None
             if answers is None:
-                reply = await self._ask(question, bill)
+                reply = await self._ask(question, calls)
                 if (answers := _parsed(reply, len(criteria))) is None:
                     raise InfrastructureError(f"its reply is not one answer to each question: {excerpt(reply, 120)}")
                 write_atomic(kept, reply)
@@ -108,7 +108,7 @@ class Judge:
         ]
         return scored(criteria, rulings, threshold)
 
-    async def _ask(self, question: Question, bill: list[Usage]) -> str:
+    async def _ask(self, question: Question, calls: list[Seen]) -> str:
         gateway, endpoint = await self.harness.gateway(), await self.harness.endpoint(self.access)
         with tempfile.TemporaryDirectory() as scratch:
             async with self._places, gateway.trial(Path(scratch), model=endpoint, price=self.record.price) as session:
@@ -120,7 +120,7 @@ class Judge:
                 except InfrastructureError as error:
                     raise InfrastructureError(session.fault or str(error)) from error
                 finally:
-                    bill.append(session.usage or Usage())
+                    calls.append(Seen.of(session, gateway))
 
 
 def _parsed(reply: str | bytes, count: int) -> list[_Answer] | None:

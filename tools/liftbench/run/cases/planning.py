@@ -9,7 +9,7 @@ from liftbench.datasets.task import Task
 from liftbench.errors import InputError, suggestion
 from liftbench.project import Project
 from liftbench.records import JudgeRecord, Price
-from liftbench.run.planning.spec import ExpectedTokens, Spec, price_of
+from liftbench.run.planning.spec import UNSET_MODEL, ExpectedTokens, Spec, price_of, refuse_unpriced
 from liftbench.run.planning.study import Arm
 from liftbench.vocabulary import Aspect, TaskKind
 
@@ -56,8 +56,8 @@ def choose_judge(spec: Spec, agents: Sequence[AgentChoice], prices: Mapping[str,
     if model == LOCAL_MODEL and not spec.judge.model:
         raise InputError("the embedded model is too small to judge a rubric; name a --judge, or add --no-judge")
     price = price_of(model, prices)
-    if price is None and (spec.limits.trial_usd or spec.limits.run_usd):
-        raise InputError(f'a cap on money cannot bind, as the judge has no price; give [models."{model}"] in --prices')
+    if model != UNSET_MODEL:
+        refuse_unpriced(model, price, spec.limits)
     spoken = (wire(agent.name, model) for agent in agents if agent.model == model)
     return JudgeRecord(model=model, wire=next(filter(None, spoken), single_wire(model)), price=price)
 

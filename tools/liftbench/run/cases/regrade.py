@@ -69,7 +69,7 @@ async def regrade(
         async def one(job: JudgedJob, folder: Path) -> Usage:
             earlier = read_grading(folder) or Grading()
             async with places:
-                grading, cost = await grade_trial(folder, job.record.model, judge, _as_scored_before)
+                grading, seen = await grade_trial(folder, job.record.model, judge, _as_scored_before)
             if (grading.unknown or "").startswith(NOT_GRADED):
                 failures.append(f"{folder.name}: {grading.unknown}")
                 say(failures[-1])
@@ -78,7 +78,7 @@ async def regrade(
             if grading.passed != earlier.passed:
                 changed.append(folder)
             keep(folder, grading)
-            return cost
+            return seen.charged
 
         costs = await asyncio.gather(*(one(job, folder) for job in jobs for folder in job.trials))
     for job in jobs if not failures else ():

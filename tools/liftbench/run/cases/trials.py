@@ -9,7 +9,6 @@ from harbor.models.trial.config import TrialConfig
 from liftbench.datasets.cases.compiler import Compiled
 from liftbench.datasets.cases.places import hooks_file
 from liftbench.files import write_model
-from liftbench.records import Usage
 from liftbench.records.case import CASE_RECORD, Case, CaseRecord
 from liftbench.run.cases.grader import grade_trial, keep
 from liftbench.run.cases.hooks import Hooks
@@ -47,13 +46,13 @@ class CaseTrials:
         write_model(config.trials_dir / config.trial_name / CASE_RECORD, record)
         return seen
 
-    async def grade(self, compiled: Compiled, folder: Path, model: str) -> Usage:
-        """Returns what the judge cost."""
+    async def grade(self, compiled: Compiled, folder: Path, model: str) -> Seen:
+        """Returns what the gateway saw of the judge."""
         if not (folder / CASE_RECORD).exists():
-            return Usage()
-        grading, cost = await grade_trial(folder, model, self.judge, self._hooks(compiled).score)
+            return Seen()
+        grading, seen = await grade_trial(folder, model, self.judge, self._hooks(compiled).score)
         keep(folder, grading)
-        return cost
+        return seen
 
     def _hooks(self, compiled: Compiled) -> Hooks:
         return Hooks(hooks_file(compiled.root), self.hook_seconds)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from liftbench.datasets.task import Task
+from liftbench.evidence.outcome import named_metric
 from liftbench.run.contracts import check_selection
 from liftbench.run.oracle.receipts import Ledger, Proof, Status
 from liftbench.run.oracle.session import Session, describe, raise_unless_passed
@@ -13,11 +14,17 @@ if TYPE_CHECKING:
 
 
 async def prove_unproved(
-    harness: "Harness", tasks: Sequence[Task], say: Callable[[str], None], *, held_out: bool = False
+    harness: "Harness",
+    tasks: Sequence[Task],
+    say: Callable[[str], None],
+    *,
+    held_out: bool = False,
+    metric: str | None = None,
 ) -> list[str]:
     """Before a paid run: check the tasks, prove those with no receipt, and name those with no solution to prove.
 
-    Raises unless all pass. With `held_out`, nothing that is said or raised names a task or quotes from one.
+    Raises unless all pass, and some give the reward that `metric` names. With `held_out`, nothing that is said or
+    raised names a task or quotes from one.
     """
     ledger = Ledger(harness.project, harness.provider, harness.locked_bases)
 
@@ -36,6 +43,9 @@ async def prove_unproved(
         await session.run(harness)
     receipt, path = session.finish()
     raise_unless_passed(receipt.status, f"{receipt.status}  the Oracle: {session.summary()}; see {path}")
+    if metric:
+        proofs = (proof for task, proof in session.proofs.items() if not task.case)
+        named_metric(metric, {key for proof in proofs for probe in proof.probes for key in probe.rewards})
     told = [session.summary()] if session.tasks else []
     if unprovable:
         told.append(f"{len(unprovable)} with no solution to prove")

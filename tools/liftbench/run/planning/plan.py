@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from liftbench.agent.setup import ONE_SHOT, AgentChoice, binary_variable, default_agent
+from liftbench.agent.setup import LOCAL_MODEL, ONE_SHOT, AgentChoice, binary_variable, default_agent
 from liftbench.datasets.cases.places import holds_cases
 from liftbench.datasets.discover import datasets, load_dataset, named, narrowed, select, with_case_base
 from liftbench.datasets.task import Dataset, Task
@@ -16,14 +16,22 @@ from liftbench.records import JudgeRecord, Price
 from liftbench.run.cases import planning
 from liftbench.run.concurrency import TRIAL_MEMORY_MB
 from liftbench.run.planning.skill import Skill
-from liftbench.run.planning.spec import Spec, load_prices, price_of, treatment_servers
-from liftbench.run.planning.study import CONTROL, NOISE, SERVER_ONLY, SKILL_ONLY, TREATMENT, Arm, Study, without_tools
+from liftbench.run.planning.spec import UNSET_MODEL, Spec, load_prices, price_of, refuse_unpriced, treatment_servers
+from liftbench.run.planning.study import (
+    ARMS,
+    CONTROL,
+    NOISE,
+    SERVER_ONLY,
+    SKILL_ONLY,
+    TREATMENT,
+    Arm,
+    Study,
+    without_tools,
+)
 from liftbench.runtime.mcp.servers import Server
 from liftbench.runtime.providers import NO_SANDBOX, Provider, find_provider
 from liftbench.variables import Variables
 from liftbench.vocabulary import Role, TaskKind
-
-UNSET_MODEL = "(not set)"
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,14 @@ class Plan:
         return tuple(arm for arm in self.arms if arm.role is Role.TREATMENT)
 
     @property
+    def jobs(self) -> list[tuple[Study, Arm]]:
+        return [(study, arm) for study in self.studies for arm in study.arms]
+
+    @property
+    def tasks(self) -> list[Task]:
+        return list({task.id: task for study in self.studies for task in study.tasks}.values())
+
+    @property
     def sandboxed(self) -> tuple[Study, ...]:
         return tuple(study for study in self.studies if not study.one_shot)
 
@@ -76,7 +92,7 @@ class Plan:
 
     @property
     def servers(self) -> tuple[Server, ...]:
-        return max((arm.servers for study in self.studies for arm in study.arms), key=len)
+        return max((arm.servers for _, arm in self.jobs), key=len)
 
     @property
     def trials(self) -> int:
@@ -85,8 +101,7 @@ class Plan:
     @property
     def trial_memory_mb(self) -> int:
         """The most that one trial's task and its own sidecars declare."""
-        tasks = (task for study in self.studies for task in study.tasks)
-        declared = (task.config.get("environment", {}).get("memory_mb") for task in tasks)
+        declared = (task.config.get("environment", {}).get("memory_mb") for task in self.tasks)
         sandbox = max([TRIAL_MEMORY_MB, *(memory for memory in declared if isinstance(memory, int))])
         sidecars = (server.sidecar for server in self.servers if server.sidecar)
         return sandbox + sum(sidecar.memory_mb for sidecar in sidecars if not sidecar.stateless)
@@ -148,10 +163,9 @@ def make_plan(project: Project, spec: Spec, source: Path | None, choices: Choice
 
 
 def _arm_names(spec: Spec, asked: Sequence[str], variables: Variables) -> list[str]:
-    known = [CONTROL, SERVER_ONLY, SKILL_ONLY, TREATMENT, NOISE]
     wanted = {name.casefold() for name in asked}
-    for name in wanted - {*known}:
-        raise InputError(f"no arm {name!r}{suggestion(name, known) or '; choose from ' + ', '.join(known)}")
+    for name in wanted - {*ARMS}:
+        raise InputError(f"no arm {name!r}{suggestion(name, ARMS) or '; choose from ' + ', '.join(ARMS)}")
     switch = spec.treatment.variable("ENABLED")
     if (enabled := variables.switch(switch)) is not None:
         arm = TREATMENT if enabled else CONTROL
@@ -162,7 +176,7 @@ def _arm_names(spec: Spec, asked: Sequence[str], variables: Variables) -> list[s
         wanted = {CONTROL, TREATMENT, *[SERVER_ONLY, SKILL_ONLY] * spec.treatment.ablate, *[NOISE] * spec.run.noise}
     if wanted & {SERVER_ONLY, SKILL_ONLY} and not (spec.treatment.mcp_config and spec.treatment.skills):
         raise InputError("an ablation needs a treatment with both servers and skills; run it whole")
-    return [name for name in known if name in wanted]
+    return [name for name in ARMS if name in wanted]
 
 
 def _skills(project: Project, paths: Sequence[Path], beside: Sequence[Skill] = ()) -> tuple[Skill, ...]:
@@ -172,7 +186,7 @@ def _skills(project: Project, paths: Sequence[Path], beside: Sequence[Skill] = (
             raise InputError(f"{results}: is in the skill, where the agent would read it; name another with --results")
     for name, count in Counter(skill.name for skill in (*skills, *beside)).items():
         if count > 1:
-            raise InputError(f"two skills have the folder name {name!r}, so one would hide the other; rename one")
+            raise InputError(f"two skills have the name {name!r}, so one would hide the other; rename one")
     return skills
 
 
@@ -185,18 +199,15 @@ def _studies(
     prices: Mapping[str, Price],
 ) -> tuple[tuple[Study, ...], dict[str, str]]:
     """Also gives each case that will not run, with the reason."""
-    exported = variables.get(spec.treatment.variable("MODEL"), "").split()
-    models = choices.models or exported or spec.agent.model or [UNSET_MODEL]
+    models = _models(spec, choices, variables)
     groups: dict[tuple[Dataset, bool], list[Task]] = {}
     for task in tasks:
         groups.setdefault((task.dataset, bool(task.case and task.case.kind is TaskKind.ONE_SHOT)), []).append(task)
     studies, skipped = [], dict[str, str]()
-    for ((dataset, one_shot), group), model in product(groups.items(), dict.fromkeys(models)):
+    for ((dataset, one_shot), group), model in product(groups.items(), models):
         price = price_of(model, prices)
-        if price is None and (spec.limits.trial_usd or spec.limits.run_usd) and model != UNSET_MODEL:
-            raise InputError(
-                f'a cap on money cannot bind, as {model} has no price; give [models."{model}"] in --prices'
-            )
+        if model != UNSET_MODEL:
+            refuse_unpriced(model, price, spec.limits)
         if one_shot:
             agents = [AgentChoice(ONE_SHOT, model, spec.agent.reasoning_effort)]
         else:
@@ -214,6 +225,14 @@ def _studies(
     if not studies:
         raise InputError(f"no selected case can run: {'; '.join(dict.fromkeys(skipped.values()))}; select others")
     return tuple(studies), skipped
+
+
+def _models(spec: Spec, choices: Choices, variables: Variables) -> list[str]:
+    exported = variables.get(spec.treatment.variable("MODEL"), "").split()
+    names = [name.strip() for name in choices.models or exported or spec.agent.model or [UNSET_MODEL]]
+    if not all(names):
+        raise InputError(f"a model's name is empty; name one, or `{LOCAL_MODEL}` for the embedded model")
+    return list(dict.fromkeys(LOCAL_MODEL if name.casefold() == LOCAL_MODEL else name for name in names))
 
 
 def _tasks(project: Project, spec: Spec, choices: Choices) -> list[Task]:

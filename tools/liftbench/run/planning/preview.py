@@ -7,8 +7,8 @@ from liftbench.files import Model
 from liftbench.records import Limits, Look, Price
 from liftbench.report.wording import listed
 from liftbench.run.cases.planning import JUDGE_TOKENS, judge_calls
-from liftbench.run.planning.plan import UNSET_MODEL, Plan
-from liftbench.run.planning.spec import ExpectedTokens
+from liftbench.run.planning.plan import Plan
+from liftbench.run.planning.spec import UNSET_MODEL, ExpectedTokens
 from liftbench.run.planning.study import Arm, Study
 from liftbench.runtime.providers import NO_SANDBOX
 from liftbench.vocabulary import TaskKind
@@ -113,13 +113,9 @@ def _study(plan: Plan, study: Study) -> StudyPreview:
 
 
 def render(shown: Preview) -> str:
-    where = (
-        "no sandbox"
-        if shown.provider == NO_SANDBOX.name
-        else shown.provider
-        if shown.isolated
-        else f"{shown.provider}, NOT ISOLATED"
-    )
+    where = shown.provider if shown.isolated else f"{shown.provider}, NOT ISOLATED"
+    if shown.provider == NO_SANDBOX.name:
+        where = "no sandbox"
     rows = [(arm.id, _adds(arm)) for arm in shown.arms]
     if others := shown.arms[0].other_skills:
         rows.append(("every arm", f"also has {listed(others)}"))

@@ -36,7 +36,7 @@ class Request:
                 del selectors[0]
             elif not case_files(skill):
                 raise InputError(f"{skill}: has no cases; add {EVALS}/evals.json or {EVALS}/cases.toml, or a --prompt")
-        elif first and not is_case_file(first.name) and (first.suffix.lower() == ".toml" or first.is_file()):
+        elif first and self._is_spec(first):
             source, selectors = first, selectors[1:]
             project = Project.find(source.parent) if not project.declared and source.exists() else project
         self._refuse_conflicts(selectors, has_treatment=bool(source or skills or self.mcp))
@@ -56,6 +56,11 @@ class Request:
             project = project.with_results(project.root / EVALS / "results")
         tasks = prompted(project.root, self.prompts, self.answer, self.criteria) if self.prompts else None
         return project, spec, source, Choices(selectors=selectors, tasks=tasks)
+
+    def _is_spec(self, first: Path) -> bool:
+        """Beside `--dataset` it can be no selector, so one that is not there is a missing spec."""
+        missing = bool(self.datasets) and not (first.exists() or self.skills or self.mcp)
+        return not is_case_file(first.name) and (first.suffix.lower() == ".toml" or first.is_file() or missing)
 
     def _refuse_conflicts(self, selectors: Sequence[str], has_treatment: bool) -> None:
         given = {"selectors": selectors, "--dataset": self.datasets, "--prompt": self.prompts}

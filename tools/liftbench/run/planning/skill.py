@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from liftbench.datasets.cases.places import SKILL_FILE, holds_cases
+from liftbench.datasets.cases.places import SKILL_FILE, holds_cases, skill_name
 from liftbench.datasets.content import Files, digest_files, read_folder, write_files
 from liftbench.errors import InputError
 from liftbench.files import read_text
@@ -25,9 +25,10 @@ class Skill:
             raise InputError(f"{folder}: has no {SKILL_FILE}; name the folder that holds the skill's {SKILL_FILE}")
         return cls(folder.resolve())
 
-    @property
+    @cached_property
     def name(self) -> str:
-        return self.path.name
+        """It is staged under this too, as some agents go by the folder and others by the header."""
+        return skill_name(self.path)
 
     @cached_property
     def files(self) -> Files:

@@ -9,22 +9,21 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, model_validator
 
 from liftbench.agent.setup import model_id
+from liftbench.datasets.cases.written import listed
 from liftbench.errors import InputError, LiftbenchError, suggestion
 from liftbench.files import Model, parse, read_toml
 from liftbench.project import Project
 from liftbench.records import Limits, Price, RoutingRules
 from liftbench.run.planning.skill import Skill
-from liftbench.runtime.mcp.servers import Probe, Server, read_mcp_config
+from liftbench.runtime.mcp.config import read_mcp_config
+from liftbench.runtime.mcp.servers import Probe, Server
 
 MAX_REPETITIONS = 1000
+UNSET_MODEL = "(not set)"
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-Paths = Annotated[tuple[Path, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(listed)]
 Repetitions = Annotated[int, Field(ge=1, le=MAX_REPETITIONS, strict=True)]
 Concurrency = Annotated[int, Field(ge=1, strict=True)] | Literal["auto", "max"]
 
@@ -139,6 +138,15 @@ def load_prices(path: Path) -> dict[str, Price]:
 
 def price_of(model: str, prices: Mapping[str, Price]) -> Price | None:
     return prices.get(model) or prices.get(model_id(model))
+
+
+def refuse_unpriced(model: str, price: Price | None, limits: Limits) -> None:
+    if limits.trial_usd or limits.run_usd:
+        if price is None:
+            fix = f'give [models."{model}"] in --prices'
+            raise InputError(f"a cap on money cannot bind, as {model} has no price; {fix}")
+        if not (price.input or price.output):
+            raise InputError(f"a cap on money cannot bind, as {model} is priced at zero; cap tokens instead")
 
 
 def treatment_servers(project: Project, spec: Spec, source: Path | str) -> tuple[Server, ...]:

@@ -17,6 +17,7 @@ from liftbench.runtime.mcp.servers import Server
 from liftbench.vocabulary import Role, TaskKind
 
 CONTROL, TREATMENT, SERVER_ONLY, SKILL_ONLY, NOISE = "control", "treatment", "server-only", "skill-only", "noise"
+ARMS = (CONTROL, SERVER_ONLY, SKILL_ONLY, TREATMENT, NOISE)
 
 
 @dataclass(frozen=True)
