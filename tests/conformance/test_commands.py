@@ -100,6 +100,12 @@ async def test_the_sandbox_survives_a_command_that_kills_everything(bench):
         assert await sh(sandbox, "echo alive") == "alive"
 
 
+async def test_chmod_fails_on_a_missing_file_in_its_own_words(bench):
+    async with bench.sandbox() as sandbox:
+        result = await sandbox.exec("chmod +x /absent", user="root")
+    assert result.return_code == 1 and "cannot access '/absent'" in result.stderr
+
+
 async def test_the_images_entry_point_runs(bench):
     entry = 'ENTRYPOINT ["sh", "-c", "touch /tmp/entered; exec \\"$@\\"", "--"]\n'
     async with bench.sandbox(DOCKERFILE + entry) as sandbox:

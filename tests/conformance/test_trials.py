@@ -46,11 +46,7 @@ async def test_an_agent_that_removes_its_working_folder_is_still_verified(bench)
 
 async def test_an_agent_that_times_out_is_ended_and_still_verified(bench):
     seconds = unique_seconds()
-    result, _ = await bench.trial(
-        bench.task(
-            f"{SOLVE}; sleep {seconds} & wait", agent={"timeout_sec": 1.0 if bench.provider.name == "embedded" else 2.0}
-        )
-    )
+    result, _ = await bench.trial(bench.task(f"{SOLVE}; sleep {seconds} & wait", agent={"timeout_sec": 2.0}))
     assert result.exception_info.exception_type == "AgentTimeoutError"
     assert result.verifier_result.rewards == {"reward": 1}
     assert not sleepers(seconds)

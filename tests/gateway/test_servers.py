@@ -4,7 +4,8 @@ import pytest
 from harbor.models.task.config import MCPServerConfig
 
 from liftbench.errors import InputError
-from liftbench.runtime.mcp.servers import as_harbor, read_mcp_config
+from liftbench.runtime.mcp.config import read_mcp_config
+from liftbench.runtime.mcp.servers import as_harbor
 
 
 def read(tmp_path, content, name="mcp.json"):

@@ -2,6 +2,7 @@ import asyncio
 import os
 import socket
 import sys
+from unittest.mock import AsyncMock
 
 import pytest
 from tests.conformance.bench import BASE, DOCKERFILE, LOCKED, eventually, sh, sleepers, unique_seconds, write
@@ -11,6 +12,7 @@ from liftbench.errors import InfrastructureError
 from liftbench.runtime import cache
 from liftbench.runtime.embedded.keeper.identity import has_other_users
 from liftbench.runtime.embedded.support import sweep
+from liftbench.runtime.images import buildah
 from liftbench.runtime.images.dockerfile import references
 from liftbench.runtime.images.store import obtain
 
@@ -137,12 +139,15 @@ async def test_a_failed_build_is_told_in_the_authors_terms(bench, step, said):
     assert "level=" not in str(failure.value)
 
 
-async def test_an_unreachable_registry_is_named_with_the_way_to_do_without_it():
+async def test_an_unreachable_registry_is_asked_once_and_named_with_the_way_to_do_without_it(monkeypatch):
+    monkeypatch.setattr(buildah, "pull", pull := AsyncMock(wraps=buildah.pull))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         reference = f"127.0.0.1:{closed.getsockname()[1]}/base:1"
-        with pytest.raises(InfrastructureError, match=f"^{reference}: .*refused; .*--locked-base {reference}$"):
-            await obtain(reference, {})
+        for _ in range(3):
+            with pytest.raises(InfrastructureError, match=f"^{reference}: .*refused; .*--locked-base {reference}$"):
+                await obtain(reference, {})
+    assert pull.await_count == 1
 
 
 def test_references_are_the_images_and_not_the_stages(tmp_path):

@@ -19,7 +19,8 @@ from liftbench.errors import InputError
 from liftbench.files import read_text, write_atomic
 from liftbench.project import SETTINGS_FILE, SHIPPED_BASE
 from liftbench.run.planning.skill import Skill
-from liftbench.runtime.mcp.servers import is_web_url, read_mcp_config
+from liftbench.runtime.mcp.config import read_mcp_config
+from liftbench.runtime.mcp.servers import is_web_url
 
 SPEC = Path("jobs/experiment.toml")
 DATASET = "examples"

@@ -1,6 +1,7 @@
 """The embedded sandbox as a Harbor environment."""
 
 import asyncio
+import re
 import shutil
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
@@ -24,6 +25,8 @@ from liftbench.runtime.sandbox.limits import Output
 from liftbench.runtime.wiring import VERIFIER_RECORDS
 
 _IDLE = ("sh", "-c", "sleep infinity")
+# Harbor runs this before each script. As two processes it would cost a twentieth of a short trial.
+_MAKE_EXECUTABLE = re.compile(r"chmod \+x (/[\w./-]+)")
 
 
 class EmbeddedEnvironment(SandboxEnvironment):
@@ -85,6 +88,8 @@ class EmbeddedEnvironment(SandboxEnvironment):
         await self._apply_network_policy(self.network_policy)
         if self._image.config.entrypoint:
             running = asyncio.create_task(self._run_entry_point())
+            # Ended first, or the sandbox's own end would wait for the host's init to collect it.
+            self._stack.push_async_callback(asyncio.wait, [running])
             self._stack.callback(running.cancel)
             await asyncio.sleep(0)
 
@@ -151,6 +156,11 @@ class EmbeddedEnvironment(SandboxEnvironment):
 
     @override
     async def _run(self, command: str, cwd: str | None, env: dict[str, str], user: str | None) -> ExecResult:
+        if user == "root" and (script := _MAKE_EXECUTABLE.fullmatch(command)):
+            # If this fails, the real command says why.
+            with suppress(InfrastructureError):
+                await self._sandbox.ask("make_executable", script[1])
+                return ExecResult(return_code=0)
         sandbox, config, stdout, stderr = self._sandbox, self._image.config, Output(), Output()
         code = await sandbox.run(
             ["bash", "-c", command],

@@ -29,6 +29,8 @@ from liftbench.runtime.wiring import WIRING
 STORAGE = "storage"
 SCRATCH = "scratch"
 """Two folders of the draft that each function here fills."""
+NO_REGISTRY = "pinging container registry"
+"""Its words for a registry that did not answer."""
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/sys")
 _RESOLVER = ("/etc/hosts", "/etc/nsswitch.conf", "/etc/resolv.conf")

@@ -3,11 +3,12 @@
 import asyncio
 import os
 import shutil
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 from liftbench.datasets.content import digest_files, read_folder, write_files
-from liftbench.errors import InputError
+from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import digest_value, write_atomic
 from liftbench.runtime import cache, programs
 from liftbench.runtime.embedded.keeper.identity import has_other_users
@@ -16,7 +17,10 @@ from liftbench.runtime.images.bases import BASE_COMMAND, BASE_ENV, base_name, ba
 from liftbench.runtime.images.image import Config, Image, build_digest
 from liftbench.runtime.images.storage import Storage
 
+_QUIET_SECONDS = 5
 _renewed: set[str] = set()
+_unreachable: dict[str, tuple[float, str]] = {}
+"""Until when each failure stands. Tasks share their bases, and would each wait in turn for a silent registry."""
 
 
 async def obtain(source: str | Path, locked_bases: Mapping[str, str], *, rebuild: bool = False) -> Image:
@@ -61,7 +65,18 @@ async def _locked(lock: str) -> tuple[str, Storage]:
 
 async def _pull(reference: str, rebuild: bool) -> tuple[str, Storage]:
     """A tag stays pinned to what it meant when first pulled, until a rebuild."""
-    storage = await _stored([reference], lambda draft: buildah.pull(draft, reference), rebuild)
+
+    async def pull(draft: Path) -> None:
+        if reference in _unreachable and time.monotonic() < _unreachable[reference][0]:
+            raise InfrastructureError(_unreachable[reference][1])
+        try:
+            await buildah.pull(draft, reference)
+        except InfrastructureError as error:
+            if buildah.NO_REGISTRY in str(error):
+                _unreachable[reference] = time.monotonic() + _QUIET_SECONDS, str(error)
+            raise
+
+    storage = await _stored([reference], pull, rebuild)
     return reference.partition("@")[2] or storage.image["digest"], storage
 
 

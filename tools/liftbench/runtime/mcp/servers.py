@@ -2,24 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, model_validator
 
-from liftbench.errors import InputError, suggestion
-from liftbench.files import Model, digest_value, parse, read_json, read_toml
+from liftbench.errors import InputError
+from liftbench.files import Model, digest_value
 from liftbench.project import Sidecar
 from liftbench.records import RoutingRules
 
 RELAY_PORT = 8789
 VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 SENSITIVE = re.compile("auth|cookie|credential|key|pass|secret|token", re.IGNORECASE)
-TRANSPORTS = {"http": "streamable-http", "streamablehttp": "streamable-http", "sse": "sse", "stdio": "stdio"}
-ENTRY_KEYS = ("name", "transport", "type", "url", "headers", "command", "args", "env", "disabled")
-# What other MCP clients keep in these files for their own prompts and displays.
-IGNORED_KEYS = ("alwaysAllow", "autoApprove", "description", "timeout", "trust")
 # Harbor's config has no `env` for a server and is stored verbatim, so this fetches the real command line from the door.
 LAUNCHER = (
     f"exec 3<>/dev/tcp/127.0.0.1/{RELAY_PORT} || exit; "
@@ -83,7 +78,7 @@ class Server(Model):
             return self.url
         if self.kind == "stdio" and not self.env and not any(map(VARIABLE.search, self._texts())):
             return None
-        return f"http://{_label(self.name)}.{self._fingerprint()}.mcp.internal:{RELAY_PORT}/mcp"
+        return f"http://{host_label(self.name)}.{self._fingerprint()}.mcp.internal:{RELAY_PORT}/mcp"
 
     def _fingerprint(self) -> str:
         """Stands for the settings that a job does not store, so that a change to them is drift. Keys may change."""
@@ -128,7 +123,7 @@ class Server(Model):
         return {text for name, text in named if text and SENSITIVE.search(name)}
 
 
-def _label(name: str) -> str:
+def host_label(name: str) -> str:
     return re.sub("[^a-z0-9]", "-", name.lower())
 
 
@@ -150,35 +145,3 @@ def as_harbor(server: Server) -> dict[str, Any]:
     # The launcher ignores the words after the host. They show readers, and the drift check, what is run.
     shown = [VARIABLE.sub(r"$\1", word) for word in (server.command or "", *server.args)]
     return entry | {"command": "bash", "args": ["-c", LAUNCHER, urlsplit(server.address).hostname, *shown]}
-
-
-def read_mcp_config(path: Path) -> list[Server]:
-    """Read the usual `mcpServers` file or Harbor's `mcp_servers`, as JSON or TOML."""
-    data = read_toml(path) if path.suffix.lower() == ".toml" else read_json(path)
-    tables = [table for table in (data, isinstance(data, dict) and data.get("environment")) if isinstance(table, dict)]
-    keys = ("mcpServers", "mcp_servers", "servers")
-    entries = next((table[key] for table in tables for key in keys if key in table), None)
-    if isinstance(entries, dict):
-        entries = [entry | {"name": name} if isinstance(entry, dict) else entry for name, entry in entries.items()]
-    example = '{"mcpServers": {"NAME": {"url": "..."}}}'
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise InputError(f"{path}: holds no table of MCP servers; write {example}")
-    servers = [_server(entry, path) for entry in entries if entry.get("disabled") is not True]
-    if not servers:
-        raise InputError(f"{path}: no MCP server is enabled; write {example}")
-    names = [_label(server.name) for server in servers]
-    if twins := [server.name for server, name in zip(servers, names, strict=True) if names.count(name) > 1]:
-        raise InputError(f"{path}: agents cannot tell apart the servers {', '.join(map(repr, twins))}; rename one")
-    return servers
-
-
-def _server(entry: dict[str, Any], path: Path) -> Server:
-    source = f"{path}: server {entry.get('name', 'with no name')!r}"
-    if unknown := [key for key in entry if key not in ENTRY_KEYS + IGNORED_KEYS]:
-        raise InputError(f"{source}: unknown key {unknown[0]!r}{suggestion(unknown[0], ENTRY_KEYS) or '; remove it'}")
-    by_url = "sse" if str(entry.get("url")).partition("?")[0].rstrip("/").endswith("/sse") else "http"
-    stated = str(entry.get("transport") or entry.get("type") or ("stdio" if entry.get("command") else by_url))
-    if (transport := TRANSPORTS.get(re.sub("[^a-z]", "", stated.lower()))) is None:
-        raise InputError(f"{source}: no transport {stated!r}; use 'http', 'sse' or 'stdio'")
-    fields = {key: value for key, value in entry.items() if key in Server.model_fields and value is not None}
-    return parse(Server, fields | {"transport": transport}, source)

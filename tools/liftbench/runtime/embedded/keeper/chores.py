@@ -36,6 +36,10 @@ def make_folders(paths: list[str], empty: bool, open_to_all: bool) -> None:
             os.chmod(path, 0o777)
 
 
+def make_executable(path: str) -> None:
+    os.chmod(path, os.stat(path).st_mode | 0o111)
+
+
 def is_full() -> bool:
     """Whether too little room is left for a verifier's few files."""
     room = os.statvfs("/")
@@ -46,6 +50,7 @@ CHORES: dict[str, Callable[..., object]] = {
     "pack": pack,
     "unpack": unpack,
     "make_folders": make_folders,
+    "make_executable": make_executable,
     "is_full": is_full,
     "is_folder": os.path.isdir,
     # A socket stays in the network namespace that made it, whoever then uses it.
