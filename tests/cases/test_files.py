@@ -37,6 +37,15 @@ def test_skill_creators_form_gives_outcome_criteria_and_keeps_those_about_the_sk
     assert "environment/evals/files/form.txt" in tasks["eval-2"].files
 
 
+def test_assertions_count_beside_expectations_and_must_be_in_words(tmp_path):
+    entry = {"id": 1.5, "prompt": "Go.", "expectations": ["A"], "assertions": [{"name": "b", "check": "B"}, "A"]}
+    Desk.with_evals(tmp_path, {"evals": [entry]})
+    assert [each.text for each in tasks_of(tmp_path)["1.5"].case.rubric] == ["A", "B"]
+    Desk.with_evals(tmp_path, {"evals": [entry | {"assertions": [{"type": "contains", "value": "x"}]}]})
+    with pytest.raises(InputError, match="add 'text'"):
+        tasks_of(tmp_path)
+
+
 def test_skillscopes_form_gives_a_routing_case_and_a_case_graded_on_its_process(tmp_path):
     entry = {
         "id": "draw a cat",

@@ -16,10 +16,18 @@ _ABOUT_THE_PROCESS = re.compile(
     r"\b(the skill|skill\.md|transcript|tool calls?|(agent|model|claude) (ran|runs|use[sd]|call(s|ed)|reads?))\b",
     re.IGNORECASE,
 )
+_STATED_UNDER = ("text", "description", "check", "assertion")
 
 
 def _statement(value: Any) -> Any:
-    return (value.get("text") or value.get("description")) if isinstance(value, dict) else value
+    if not isinstance(value, dict):
+        return value
+    if key := next((key for key in _STATED_UNDER if value.get(key)), None):
+        return value[key]
+    raise ValueError("it does not say in words what must hold; add 'text'")
+
+
+_Statements = Annotated[tuple[Annotated[Text, BeforeValidator(_statement)], ...], BeforeValidator(listed)]
 
 
 class _Entry(Model):
@@ -27,15 +35,14 @@ class _Entry(Model):
 
     model_config = ConfigDict(extra="ignore")
 
-    id: int | str | None = None
+    id: int | float | str | None = None
     prompt: Text = Field(validation_alias=AliasChoices("prompt", "query"))
     should_trigger: StrictBool | None = Field(
         None, validation_alias=AliasChoices("skill_should_trigger", "should_trigger")
     )
     expected_output: str | None = None
-    expectations: Annotated[tuple[Annotated[Text, BeforeValidator(_statement)], ...], BeforeValidator(listed)] = Field(
-        (), validation_alias=AliasChoices("expectations", "assertions")
-    )
+    expectations: _Statements = ()
+    assertions: _Statements = ()
     expected_behavior: Texts = ()
     unexpected_behavior: Texts = ()
     logs_contain: Texts = ()
@@ -47,7 +54,7 @@ class _Entry(Model):
     def rubric(self) -> list[dict[str, Any]]:
         stated: list[dict[str, Any]] = [
             {"must": text, "on": Aspect.PROCESS if _ABOUT_THE_PROCESS.search(text) else Aspect.OUTCOME}
-            for text in self.expectations
+            for text in dict.fromkeys(self.expectations + self.assertions)
         ]
         if (self.expected_output or "").strip() and all(each["on"] is Aspect.PROCESS for each in stated):
             stated.append({"must": f"The result fits this description: {self.expected_output}"})
