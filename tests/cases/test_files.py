@@ -81,7 +81,7 @@ def test_a_case_keeps_its_digest_however_its_file_is_saved_and_whatever_is_besid
 
 
 def test_cases_build_no_image_unless_their_needs_demand_one(tmp_path):
-    needs = {"name": "db", "compose": "db.yaml", "network": ["pypi.org"], "files": ["data.txt"]}
+    needs = {"name": "db", "compose": "db.yaml", "network": ["packages.example"], "files": ["data.txt"]}
     Desk.with_cases(tmp_path, SUM, SUM | {"name": "data", "files": "data.txt", "network": True}, SUM | needs)
     write(tmp_path / "notes/evals/data.txt", "2 3")
     write(tmp_path / "notes/evals/db.yaml", "services: {}\n")
