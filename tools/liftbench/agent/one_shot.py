@@ -1,21 +1,19 @@
 """The agent of a one-shot case: a single model call, with each of the arm's skills in its instructions."""
 
-import json
 from typing import override
 
-from harbor.agents.base import BaseAgent
 from harbor.agents.capabilities import AgentCapabilities
 from harbor.agents.options import AgentOptions
 from harbor.environments.base import BaseEnvironment
 from harbor.models import trajectories as atif
 from harbor.models.agent.context import AgentContext
 
-from liftbench import __version__
+from liftbench.agent.on_host import HostAgent
 from liftbench.agent.setup import ONE_SHOT
 from liftbench.agent.single_call import Question, ask
 from liftbench.datasets.cases.places import SKILL_FILE
 from liftbench.errors import InfrastructureError
-from liftbench.files import read_text, write_atomic
+from liftbench.files import read_text
 from liftbench.runtime.sandbox.no_sandbox import NoSandbox
 from liftbench.runtime.wiring import WIRING
 from liftbench.vocabulary import Wire
@@ -27,7 +25,7 @@ class OneShotOptions(AgentOptions):
     wire: Wire = "chat"
 
 
-class OneShotAgent(BaseAgent):
+class OneShotAgent(HostAgent):
     capabilities = AgentCapabilities(atif=True, reasoning_effort=True, skills=True)
     options_model = OneShotOptions
     options: OneShotOptions
@@ -36,18 +34,6 @@ class OneShotAgent(BaseAgent):
     @override
     def name() -> str:
         return ONE_SHOT
-
-    @override
-    def version(self) -> str:
-        return __version__
-
-    @override
-    async def set_web_tools_disabled(self, disabled: bool, environment: BaseEnvironment) -> None:
-        """It has none."""
-
-    @override
-    async def setup(self, environment: BaseEnvironment) -> None:
-        """Nothing is installed."""
 
     @override
     async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
@@ -69,4 +55,4 @@ class OneShotAgent(BaseAgent):
                 atif.Step(step_id=3, source="agent", message=reply),
             ],
         )
-        write_atomic(self.logs_dir / "trajectory.json", json.dumps(trajectory.to_json_dict(), indent=1))
+        self.write_trajectory(trajectory)

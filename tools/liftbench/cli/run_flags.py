@@ -72,7 +72,11 @@ _OPTIONS = (
     click.option("--runtime-snapshot", type=PATH, help="Check this statement of the runtime, and complete it."),
     click.option("--rebuild", is_flag=True, help="Build images again even when they are current."),
     click.option("--keep-sandboxes", is_flag=True, help="Leave the sandboxes, to look inside."),
-    click.option("--export-jsonl", type=PATH, help="Append one summary an experiment to this file."),
+    click.option(
+        "--export-jsonl",
+        type=click.Path(dir_okay=False, writable=True, path_type=Path),
+        help="Append one summary an experiment to this file.",
+    ),
     gate_options,
     click.option("--report", is_flag=True, help="Upload the batch to the history server."),
     upload_options("report-"),

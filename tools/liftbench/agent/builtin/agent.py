@@ -1,9 +1,7 @@
 """The agent as Harbor sees it: its options, its prompt and its loop."""
 
-import json
 from typing import Any, Literal, override
 
-from harbor.agents.base import BaseAgent
 from harbor.agents.capabilities import AgentCapabilities
 from harbor.agents.options import AgentOptions
 from harbor.environments.base import BaseEnvironment
@@ -11,7 +9,6 @@ from harbor.models.agent.context import AgentContext
 from harbor.models.trajectories import Agent
 from pydantic import Field
 
-from liftbench import __version__
 from liftbench.agent.builtin.conversation import Call, Dialogue, Result, Turn, by_offered_name, clipped
 from liftbench.agent.builtin.dialects import DIALECTS, Message
 from liftbench.agent.builtin.model import Reply, open_model
@@ -19,8 +16,8 @@ from liftbench.agent.builtin.servers import Connection, connect_all
 from liftbench.agent.builtin.shell import EXAMPLES, shell_tool
 from liftbench.agent.builtin.skills import Skill, catalogue, closest, find_skills, skill_tool
 from liftbench.agent.builtin.trajectory import Session, as_trajectory
+from liftbench.agent.on_host import HostAgent
 from liftbench.errors import InfrastructureError
-from liftbench.files import write_atomic
 from liftbench.runtime.wiring import WIRING
 
 _ROLE = "You complete tasks in a Linux sandbox by calling tools. Nobody will answer a question."
@@ -38,7 +35,7 @@ class BuiltinOptions(AgentOptions):
     result_characters: int = Field(30_000, gt=0, description="How much of a tool's result the model is shown.")
 
 
-class BuiltinAgent(BaseAgent):
+class BuiltinAgent(HostAgent):
     capabilities = AgentCapabilities(atif=True, reasoning_effort=True, skills=True, mcp_servers=True)
     options_model = BuiltinOptions
     options: BuiltinOptions
@@ -48,18 +45,6 @@ class BuiltinAgent(BaseAgent):
     @override
     def name() -> str:
         return "builtin"
-
-    @override
-    def version(self) -> str:
-        return __version__
-
-    @override
-    async def set_web_tools_disabled(self, disabled: bool, environment: BaseEnvironment) -> None:
-        """It has none, which Harbor would log as an error in every trial."""
-
-    @override
-    async def setup(self, environment: BaseEnvironment) -> None:
-        """Nothing is installed: the loop runs on the host, and only commands run in the sandbox."""
 
     @override
     async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
@@ -88,7 +73,7 @@ class BuiltinAgent(BaseAgent):
             return
         agent = Agent(name=self.name(), version=self.version(), model_name=self.model_name)
         trajectory = as_trajectory(self._session, agent, self.session_id)
-        write_atomic(self.logs_dir / "trajectory.json", json.dumps(trajectory.to_json_dict(), indent=1))
+        self.write_trajectory(trajectory)
         if totals := trajectory.final_metrics:
             context.n_input_tokens = totals.total_prompt_tokens
             context.n_cache_tokens = totals.total_cached_tokens
