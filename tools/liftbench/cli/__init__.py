@@ -1,5 +1,6 @@
 """The command line: each command parses, calls and prints, and is imported only when it is used."""
 
+import signal
 import sys
 from importlib import import_module
 
@@ -65,3 +66,5 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Did this MCP server and skill make the agent better?"""
+    # A script's `&` starts us with SIGINT ignored, and a run that spends money must still stop when asked.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
