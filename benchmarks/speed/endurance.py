@@ -9,6 +9,8 @@ from tempfile import TemporaryDirectory
 from tests.run.killing import kill_and_resume, outcome
 from tests.support.lab import HELPED, Lab
 
+import psutil
+
 from liftbench.runtime.scripted import running
 
 TASKS, KILLS = 100, 20
@@ -16,10 +18,14 @@ TASKS, KILLS = 100, 20
 
 def _unbroken(lab: Lab, variables: dict[str, str], repetitions: int) -> None:
     with lab.start("--repetitions", repetitions, env=variables) as process:
-        moments = [time.perf_counter() for line in process.stdout if line.startswith("trial done")]
+        moments, running_bytes = [], 0
+        for _ in (line for line in process.stdout if line.startswith("trial done")):
+            moments.append(time.perf_counter())
+            running_bytes = max(running_bytes, psutil.Process(process.pid).memory_info().rss)
         _, status, usage = os.wait4(process.pid, 0)
     trials, each = len(moments), (moments[-1] - moments[0]) / (len(moments) - 1)
-    print(f"{trials:>5} trials: {each * 1000:.0f} ms a trial, peak {usage.ru_maxrss / 1024:.0f} MB, exit {status}")
+    memory = f"{running_bytes / 2**20:.0f} MB while trials run, {usage.ru_maxrss / 1024:.0f} MB with the report"
+    print(f"{trials:>5} trials: {each * 1000:.0f} ms a trial, {memory}, exit {status}")
 
 
 def main() -> None:
