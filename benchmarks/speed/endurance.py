@@ -6,10 +6,9 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
 from tests.run.killing import kill_and_resume, outcome
 from tests.support.lab import HELPED, Lab
-
-import psutil
 
 from liftbench.runtime.scripted import running
 
