@@ -12,6 +12,7 @@ from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import read_json
 from liftbench.runtime.mcp.servers import is_web_url
 from liftbench.runtime.network.destinations import means_loopback
+from liftbench.runtime.processes import kill_group
 from liftbench.vocabulary import Wire
 
 if TYPE_CHECKING:
@@ -70,9 +71,6 @@ class KeyCommand:
 
     async def obtain(self, http: "ClientSession", rejected: Token | None) -> Token:
         import asyncio
-        import os
-        import signal
-        from contextlib import suppress
         from subprocess import DEVNULL, PIPE
 
         # Its errors are not quoted, since they could hold the key and faults are stored.
@@ -85,8 +83,7 @@ class KeyCommand:
             raise InfrastructureError(f"{self.source} did not end in {RENEW_SECONDS} s; run it by hand") from None
         finally:
             if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                kill_group(process.pid)
                 await process.wait()
         if process.returncode:
             raise InfrastructureError(f"{self.source} exited with {process.returncode}; run it by hand to see why")

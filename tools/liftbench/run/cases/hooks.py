@@ -4,11 +4,10 @@ import ast
 import asyncio
 import json
 import os
-import signal
 import sys
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +20,7 @@ from liftbench.files import read_text
 from liftbench.records.case import Case
 from liftbench.records.grading import Check
 from liftbench.run.cases.exhibits import ARTIFACTS
+from liftbench.runtime.processes import kill_group
 
 SETUP, TEARDOWN = "setup", "teardown"
 
@@ -100,8 +100,7 @@ class Hooks:
                 raise InfrastructureError(f"{name} in {self.path.name} took more than {self.seconds:g} s") from None
             finally:
                 if process.returncode is None:
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL)
+                    kill_group(process.pid)
                     await process.wait()
             if code:
                 last = log.read_text(errors="replace").strip().rpartition("\n")[2]

@@ -4,7 +4,6 @@ import asyncio
 import functools
 import json
 import os
-import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from typing import IO
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.files import digest_value
 from liftbench.runtime.images.references import docker_config
+from liftbench.runtime.processes import kill_group
 from liftbench.runtime.sandbox.limits import Output
 
 BUILD_MODE = "HARBOR_ORACLE_DOCKER_BUILD_MODE"
@@ -153,8 +153,7 @@ async def run_attached(arguments: Sequence[str], stdout: Output, stderr: Output,
 async def end(process: asyncio.subprocess.Process) -> None:
     """End a client and any plugin that it started."""
     if process.returncode is None:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        kill_group(process.pid)
         await process.communicate()
 
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from liftbench.errors import InfrastructureError
+from liftbench.project import SHIPPED_BASE
 from liftbench.runtime.docker.bases import locked_base
 from liftbench.runtime.docker.engine import ANSWER_SECONDS, end, flags, spawn, without_client_proxies
 from liftbench.runtime.docker.lifecycle import labels, new_name
 from liftbench.runtime.network.link import Link, far_end_command, near_end
 
-_BASE = "python-3.12"
 _CONFINED = ("--read-only", "--cap-drop=ALL", "--cap-add=NET_BIND_SERVICE", "--security-opt=no-new-privileges")
 
 
@@ -44,7 +44,7 @@ async def open_relay(
         *(f"--add-host={host}:127.0.0.1" for host in hosts),
         *flags("label", labels()),
         *flags("env", without_client_proxies()),
-        await locked_base(_BASE),
+        await locked_base(SHIPPED_BASE),
         *far_end_command(routes, exposed=network == "bridge"),
         stdin=subprocess.PIPE,
     )

@@ -63,14 +63,9 @@ class Meter:
         self._estimated = False
 
     def charge(self, tokens: Tokens, *, estimated: bool = False) -> Usage:
-        usage, spent = tokens.priced(self._price), self.spent
+        usage = tokens.priced(self._price)
         self._estimated |= estimated
-        self.spent = Usage(
-            input_tokens=spent.input_tokens + usage.input_tokens,
-            cached_tokens=spent.cached_tokens + usage.cached_tokens,
-            output_tokens=spent.output_tokens + usage.output_tokens,
-            usd=None if usage.usd is None else (spent.usd or 0) + usage.usd,
-        )
+        self.spent += usage
         self.budget.charge(usage)
         return usage
 

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import signal
 import subprocess
 import tarfile
 import tempfile
@@ -26,6 +25,7 @@ from liftbench.runtime.host.door import open_door
 from liftbench.runtime.host.view import SYSTEM, mount_arguments
 from liftbench.runtime.images.image import Image
 from liftbench.runtime.images.store import obtain
+from liftbench.runtime.processes import kill_group
 from liftbench.runtime.sandbox import transfers
 from liftbench.runtime.sandbox.environment import EVERY_NETWORK, SandboxEnvironment
 from liftbench.runtime.sandbox.limits import Output
@@ -153,8 +153,7 @@ class HostEnvironment(SandboxEnvironment):
         try:
             return await process.wait()
         except asyncio.CancelledError:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_group(process.pid)
             await asyncio.to_thread(leftovers.end, ending)
             raise
 

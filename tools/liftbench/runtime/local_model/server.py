@@ -1,7 +1,6 @@
 """Runs llama.cpp's server on a private socket for as long as this process needs it."""
 
 import os
-import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from liftbench.files import read_json
 from liftbench.runtime import programs
 from liftbench.runtime.credentials import ModelEndpoint
 from liftbench.runtime.local_model import weights
+from liftbench.runtime.processes import kill_group
 
 if TYPE_CHECKING:
     from asyncio.subprocess import Process
@@ -71,8 +71,7 @@ async def serve() -> AsyncIterator[ModelEndpoint]:
             await _wait_until_ready(process, socket, log)
             yield ModelEndpoint(NAME, "chat", "http://localhost/v1", socket=socket)
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_group(process.pid)
             await process.communicate(b"")
 
 

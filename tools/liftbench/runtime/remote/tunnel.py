@@ -7,7 +7,6 @@ import os
 import re
 import secrets
 import shlex
-import signal
 import subprocess
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
@@ -20,6 +19,7 @@ import h11
 from liftbench.errors import InfrastructureError, InputError
 from liftbench.runtime.network.destinations import means_loopback
 from liftbench.runtime.network.link import upgrade
+from liftbench.runtime.processes import kill_group
 from liftbench.runtime.sandbox.limits import Output
 
 COMMAND, URL, PORT = "LIFTBENCH_TUNNEL_COMMAND", "LIFTBENCH_TUNNEL_URL", "LIFTBENCH_TUNNEL_PORT"
@@ -199,6 +199,5 @@ async def _running(words: list[str]) -> AsyncIterator[_Command]:
     finally:
         process.stdin.close()
         await asyncio.wait([command.running], timeout=_GREETING_SECONDS)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        kill_group(process.pid)
         await process.wait()
